@@ -1,0 +1,51 @@
+# The builds go in VLLM_WORKBOOK_CACHE, by default the user's cache folder.
+PYTHON ?= $(firstword $(foreach name,python3 python3.12 python3.11 python3.13,\
+	$(shell $(name) -c 'import sys; sys.version_info >= (3, 11) and print(sys.executable)' 2>/dev/null)))
+NOTEBOOKS ?= $(wildcard notebooks/*.ipynb)
+OUT ?= out
+ARGS ?=
+
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: setup repro-all lab test test-fast test-notebooks lint notebooks locks
+
+setup: $(READY)
+
+$(READY): pyproject.toml data/locks/host.txt
+	@test -n "$(PYTHON)" || { echo "Python 3.11 or later is needed. Name one: make PYTHON=..." >&2; exit 2; }
+	test -x $(BIN)/pip || "$(PYTHON)" -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint data/locks/host.txt uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode \
+		--constraints data/locks/host.txt --editable '.[dev]'
+	touch $@
+
+repro-all: $(READY)
+	$(BIN)/vllm-workbook run --all --out "$(OUT)" $(ARGS)
+
+lab: $(READY)
+	$(BIN)/jupyter lab --ip 127.0.0.1 $(ARGS) notebooks/00_index.ipynb
+
+NBVAL := -c pyproject.toml -p tests.preinstall --nbval --nbval-current-env --nbval-sanitize-with tests/nbval.cfg
+
+test: $(READY)
+	$(BIN)/python -m pytest $(NBVAL) tests $(NOTEBOOKS) $(ARGS)
+
+test-fast: $(READY)
+	$(BIN)/python -m pytest -m "not build" $(ARGS)
+
+test-notebooks: $(READY)
+	$(BIN)/python -m pytest $(NBVAL) $(NOTEBOOKS) $(ARGS)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# Stores a real run's outputs in the notebooks, for nbval to compare against.
+notebooks: $(READY)
+	$(BIN)/python scripts/store_outputs.py $(NOTEBOOKS)
+
+# RELEASES="0.30.0 ..." locks those releases too.
+locks: $(READY)
+	$(BIN)/python scripts/lock.py $(RELEASES)
