@@ -1,0 +1,75 @@
+"""Applies patches with git to copies of the files that they touch. The build itself is only read."""
+
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from ..errors import InputError, SetupError
+from .patches import FileDiff, Patch
+
+
+def apply_patches(package: Path, version: str, patches: list[Patch]) -> tuple[dict[str, bytes | None], list[str]]:
+    """The new contents of each changed file (None if deleted), and remarks for the report."""
+    if shutil.which("git") is None:
+        raise SetupError("Applying a patch needs git, which is not on PATH.")
+    names = sorted({name for patch in patches for diff in patch.files for name in (diff.old, diff.new) if name})
+    before = {name: _read(package.parent / name) for name in names}
+    notes = []
+    with tempfile.TemporaryDirectory(prefix="vllm-workbook-") as scratch:
+        tree = Path(scratch)
+        for name, content in before.items():
+            if content is not None:
+                (tree / name).parent.mkdir(parents=True, exist_ok=True)
+                (tree / name).write_bytes(content)
+        for patch in patches:
+            notes += [f"{patch.name}: {note}" for note in _apply(tree, package, version, patch)]
+        after = {name: _read(tree / name) for name in names}
+    return {name: content for name, content in after.items() if content != before[name]}, notes
+
+
+def _read(path: Path) -> bytes | None:
+    return path.read_bytes() if path.is_file() else None
+
+
+def _apply(tree: Path, package: Path, version: str, patch: Patch) -> list[str]:
+    whole = "".join(diff.for_git() for diff in patch.files)
+    if _git(tree, whole, "--check").returncode and not _git(tree, whole, "--check", "--reverse").returncode:
+        raise InputError(f"The patch {patch.name} is already in this release (vLLM {version}).")
+    notes = [f"left out {', '.join(patch.left_out)}, outside the vllm package"] if patch.left_out else []
+    for diff in patch.files:
+        done = _git(tree, diff.for_git(), "--verbose")
+        if done.returncode:
+            why = _explain(diff, done.stderr, tree, package)
+            raise InputError(f"The patch {patch.name} does not apply to vLLM {version}: {why}")
+        for hunk, offset in re.findall(r"Hunk #(\d+) succeeded at \d+ \(offset (-?\d+) line", done.stderr):
+            notes.append(f"hunk {hunk} of {diff.name} applied at an offset of {offset} lines")
+    return notes
+
+
+def _git(tree: Path, diff: str, *options: str) -> subprocess.CompletedProcess[str]:
+    # Neither an enclosing repository nor the user's whitespace settings may change the result.
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")} | {
+        "GIT_CEILING_DIRECTORIES": str(tree.parent),
+        "GIT_CONFIG_GLOBAL": os.devnull,
+        "GIT_CONFIG_NOSYSTEM": "1",
+        "LC_ALL": "C",
+    }
+    command = ["git", "apply", "--whitespace=nowarn", *options]
+    return subprocess.run(command, input=diff, cwd=tree, env=environment, capture_output=True, encoding="utf-8")
+
+
+def _explain(diff: FileDiff, stderr: str, tree: Path, package: Path) -> str:
+    if diff.old and not (tree / diff.old).exists():
+        namesakes = sorted(str(path.relative_to(package.parent)) for path in package.rglob(Path(diff.old).name))
+        hint = f" It may have moved to {', '.join(namesakes[:8])}." if namesakes else ""
+        return f"it has no {diff.old}.{hint}"
+    if failed := re.search(r"patch failed: .*:(\d+)", stderr):
+        header = next((line for line in diff.hunks if re.match(rf"@@ -{failed[1]}\b", line)), failed[1])
+        why = f"the lines around the hunk {header} are not in {diff.name}."
+        if not any(line[1:2] in (" ", "\t") for line in diff.hunks if line[0] in " -"):
+            why += " If its indentation was lost in copying, add .diff to the pull request's address and download it."
+        return why
+    return stderr.strip().splitlines()[-1].removeprefix("error: ")

@@ -1,0 +1,113 @@
+"""Installs a release into the cache, once."""
+
+import hashlib
+import os
+import shutil
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import date, timedelta
+from pathlib import Path
+
+from ..errors import SetupError
+from ..locations import DATA, cache_folder, cache_lock, progress
+from .record import differences
+from .releases import Release
+from .uv import uv
+
+NEEDED_BYTES = 11 * 10**9
+_READY = "ready"  # written last, so a folder without it is an interrupted install
+
+
+def lock_file(release: Release) -> Path | None:
+    path = DATA / "locks" / f"{release}.txt"
+    return path if path.exists() else None
+
+
+def build_folder(release: Release) -> Path:
+    """Named after the lock too, so that a workbook with another lock never uses or removes this build."""
+    lock = lock_file(release)
+    suffix = hashlib.sha256(lock.read_bytes()).hexdigest()[:8] if lock else "unlocked"
+    return cache_folder("builds") / f"{release}-{suffix}"
+
+
+def is_installed(release: Release) -> bool:
+    folder = build_folder(release)
+    return (folder / _READY).exists() and (folder / "bin/python").exists()
+
+
+def package_in(folder: Path) -> Path:
+    return next(folder.glob("lib/python3*/site-packages")) / "vllm"
+
+
+def install(release: Release) -> Path:
+    folder = build_folder(release)
+    if is_installed(release):
+        return folder
+    with cache_lock(folder.name, waiting=f"Waiting for another run to install vLLM {release}"):
+        if is_installed(release):
+            return folder
+        shutil.rmtree(folder, ignore_errors=True)
+        _check_space(release, folder.parent)
+        try:
+            with _announced(f"Installing vLLM {release}"):
+                _fill(folder, release)
+                if differences(package_in(folder)):
+                    # An edit to an earlier build reached uv's cache through a hard link.
+                    uv("cache", "clean", "vllm")
+                    shutil.rmtree(folder)
+                    _fill(folder, release)
+            os.sync()  # the marker must not reach the disk before the files do
+            (folder / _READY).touch()
+        except BaseException as error:
+            shutil.rmtree(folder, ignore_errors=True)
+            if isinstance(error, (SetupError, OSError)):
+                raise SetupError(f"Could not install vLLM {release}: {error}") from None
+            raise
+    return folder
+
+
+def _check_space(release: Release, where: Path) -> None:
+    free = shutil.disk_usage(where).free
+    if free < NEEDED_BYTES:
+        raise SetupError(
+            f"Installing vLLM {release} takes up to {NEEDED_BYTES / 1e9:.0f} GB, and {where} has "
+            f"{free / 1e9:.1f} GB free. Free some space, or set VLLM_WORKBOOK_CACHE to a larger disk."
+        )
+
+
+def _fill(folder: Path, release: Release) -> None:
+    # Every supported release has wheels for these; otherwise uv finds or fetches a Python.
+    uv("venv", "--python", sys.executable if sys.version_info < (3, 13) else ">=3.11,<3.13", folder)
+    week_after = release.published + timedelta(days=8)
+    what: list[str | Path]
+    if lock := lock_file(release):
+        what = ["--require-hashes", "--no-deps", "--requirements", lock]
+    else:
+        cutoff = ["--exclude-newer", week_after.isoformat()] if week_after < date.today() else []
+        what = [*cutoff, "--only-binary", "vllm", f"vllm=={release}"]
+    python = folder / "bin/python"
+    uv("pip", "install", "--python", python, "--compile-bytecode", *what, show_progress=sys.stderr.isatty())
+
+
+@contextmanager
+def _announced(task: str) -> Iterator[None]:
+    """On a terminal uv draws its own bars. In a log or a notebook, print a line now and then."""
+    progress.print(f"{task}: up to {NEEDED_BYTES / 1e9:.0f} GB and a few minutes, once.")
+    started, finished, root = time.monotonic(), threading.Event(), cache_folder()
+    free = shutil.disk_usage(root).free
+
+    def tick() -> None:
+        while not finished.wait(20):
+            written = max(0, free - shutil.disk_usage(root).free) / 1e9
+            progress.print(f"  {time.monotonic() - started:.0f} s, about {written:.1f} GB written")
+
+    if not sys.stderr.isatty():
+        threading.Thread(target=tick, daemon=True).start()
+    try:
+        yield
+    finally:
+        finished.set()
+    progress.print(f"  done in {time.monotonic() - started:.0f} s")

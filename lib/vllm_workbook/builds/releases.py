@@ -1,0 +1,65 @@
+"""Turns what people type into a vLLM release."""
+
+import csv
+import functools
+import re
+import tomllib
+from dataclasses import dataclass
+from datetime import date
+
+from packaging.version import InvalidVersion, Version
+
+from ..errors import InputError, SetupError
+from ..locations import DATA
+from .uv import uv
+
+
+@dataclass(frozen=True, order=True)
+class Release:
+    version: Version
+    published: date
+
+    def __str__(self) -> str:
+        return str(self.version)
+
+
+@functools.cache
+def known_releases() -> list[Release]:
+    with (DATA / "releases.csv").open() as table:
+        return sorted(
+            Release(Version(row["version"]), date.fromisoformat(row["date"])) for row in csv.DictReader(table)
+        )
+
+
+def find_release(text: str) -> Release:
+    """Releases in the shipped table need no network. Only newer ones are looked up in the package index."""
+    if text.strip().lower() == "latest":
+        return _ask_index("vllm") or known_releases()[-1]
+    try:
+        version = Version(re.sub(r"^\s*vllm\s*(==|[-@ ])\s*", "", text, flags=re.IGNORECASE))
+    except InvalidVersion:
+        raise InputError(
+            f"{text!r} is not a vLLM release or a Python interpreter. Give a number such as 0.30.0, "
+            "'latest', or the path of an interpreter that has vLLM."
+        ) from None
+    releases = known_releases()
+    for release in releases:
+        if release.version == version:
+            return release
+    if version > releases[-1].version and (release_in_index := _ask_index(f"vllm=={version}")):
+        return release_in_index
+    earlier = [str(release) for release in releases if release.version < version]
+    later = [str(release) for release in releases if release.version > version]
+    raise InputError(f"There is no vLLM release {version}. The nearest are {', '.join(earlier[-2:] + later[:2])}.")
+
+
+def _ask_index(requirement: str) -> Release | None:
+    options = ["--quiet", "--no-deps", "--only-binary", "vllm", "--python-version", "3.12", "--format", "pylock.toml"]
+    try:
+        [package] = tomllib.loads(uv("pip", "compile", "-", *options, stdin=requirement))["packages"]
+    except SetupError as error:
+        if "no version of vllm" in " ".join(str(error).split()):
+            return None
+        raise SetupError(f"Could not ask the package index for {requirement}: {error}") from None
+    uploaded = package["wheels"][0].get("upload-time")
+    return Release(Version(package["version"]), uploaded.date() if uploaded else date.today())

@@ -1,0 +1,50 @@
+"""Where the shipped files and the cache are."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import platformdirs
+from filelock import FileLock, Timeout
+from rich.console import Console
+
+from .errors import SetupError
+
+PACKAGE = Path(__file__).parent
+# A wheel carries the two folders inside the package; a checkout has them at its top.
+_ROOT = PACKAGE / "shipped" if (PACKAGE / "shipped").is_dir() else PACKAGE.parents[1]
+DATA = _ROOT / "data"
+NOTEBOOKS = _ROOT / "notebooks"
+
+progress = Console(stderr=True, highlight=False, markup=False, soft_wrap=True)
+
+
+def cache_root() -> Path:
+    chosen = os.environ.get("VLLM_WORKBOOK_CACHE")
+    return Path(chosen).expanduser().absolute() if chosen else platformdirs.user_cache_path("vllm-workbook")
+
+
+def cache_folder(*parts: str) -> Path:
+    folder = cache_root().joinpath(*parts)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise SetupError(f"Cannot use the cache at {folder}: {error.strerror}. Set VLLM_WORKBOOK_CACHE.") from None
+    return folder
+
+
+@contextmanager
+def cache_lock(name: str, waiting: str | None = None) -> Iterator[None]:
+    """Hold a lock that the kernel frees when its holder dies."""
+    lock = FileLock(cache_folder("locks") / f"{name}.lock")
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        if waiting:
+            progress.print(waiting)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,64 @@
+"""What several test files need."""
+
+import difflib
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+
+from vllm_workbook.builds.build import find, obtain
+
+ROOT = Path(__file__).parents[1]
+COMMAND = [sys.executable, "-m", "vllm_workbook"]
+
+
+def workbook(*arguments, cwd, env=None, **options):
+    return subprocess.run(
+        [*COMMAND, *map(str, arguments)],
+        cwd=cwd,
+        env=os.environ | (env or {}),
+        capture_output=True,
+        text=True,
+        timeout=1800,
+        **options,
+    )
+
+
+def build_of(release):
+    return obtain(find(release))
+
+
+def result_in(folder):
+    return json.loads((folder / "result.json").read_text())
+
+
+def outcomes(result, role):
+    return [arm["outcome"] for arm in result["arms"] if arm["role"] == role]
+
+
+def eventually(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+    return value
+
+
+def alive(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def edit(path, old, new):
+    """A git-style diff that replaces the one occurrence of `old` in a build's file."""
+    before = path.read_text()
+    assert before.count(old) == 1
+    name = "vllm/" + str(path).rpartition("/vllm/")[2]
+    lines = before.splitlines(True), before.replace(old, new).splitlines(True)
+    return "".join(difflib.unified_diff(*lines, f"a/{name}", f"b/{name}"))
