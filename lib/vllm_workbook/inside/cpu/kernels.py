@@ -1,0 +1,114 @@
+"""Plain-PyTorch stand-ins for the compiled CPU ops, which the official wheel lacks.
+
+Like real kernels they trust the slots and block tables that vLLM hands them, so that a wrong table gives
+a wrong answer. What they do not implement they refuse.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+
+def _refuse(**features: object) -> None:
+    if used := [name for name, value in features.items() if value]:
+        raise NotImplementedError(f"no CPU stand-in for a kernel with {', '.join(used)}")
+
+
+def map_slots(starts: Tensor, positions: Tensor, block_table: Tensor, slots: Tensor, block_size: int) -> None:
+    for row, (first, last) in enumerate(zip(starts[:-1].tolist(), starts[1:].tolist(), strict=True)):
+        where = positions[first:last].long()
+        slots[first:last] = block_table[row, where // block_size].long() * block_size + where % block_size
+
+
+def store(key: Tensor, value: Tensor, keys: Tensor, values: Tensor, slots: Tensor, *_: Any) -> None:
+    """Write tokens into caches of shape (block, head, position, channel)."""
+    _refuse(quantised_cache=keys.dtype != key.dtype)
+    block_size = keys.shape[2]
+    # One by one, so that the later of two writes to a slot always wins. Padding has slot -1.
+    for token, slot in enumerate(slots.tolist()):
+        if slot >= 0:
+            block, position = divmod(slot, block_size)
+            keys[block, :, position] = key[token]
+            values[block, :, position] = value[token]
+
+
+def attend(
+    query: Tensor,
+    keys: Tensor,
+    values: Tensor,
+    output: Tensor,
+    starts: Tensor,
+    lengths: Tensor,
+    scale: float,
+    causal: bool,
+    alibi: Tensor | None,
+    window: int,
+    block_table: Tensor,
+    softcap: float,
+    _schedule: Tensor | None = None,
+    sinks: Tensor | None = None,
+    causal_by_request: Tensor | None = None,
+    *_: Any,
+) -> None:
+    _refuse(
+        alibi=alibi is not None,
+        softcap=softcap,
+        sinks=sinks is not None,
+        dynamic_causality=causal_by_request is not None,
+    )
+    block_size, bounds = keys.shape[2], starts.tolist()
+    for row, length in enumerate(lengths.tolist()):
+        first, last = bounds[row : row + 2]
+        if first == last:
+            continue
+        context = torch.arange(length)
+        blocks, positions = block_table[row, context // block_size].long(), context % block_size
+        distance = context[first - last :, None] - context
+        visible = distance >= 0 if causal else torch.ones_like(distance, dtype=torch.bool)
+        if window > 0:
+            visible &= distance.abs() < window
+        q, k, v = (
+            tokens.transpose(0, 1).float().unsqueeze(0)
+            for tokens in (query[first:last], keys[blocks, :, positions], values[blocks, :, positions])
+        )
+        mixed = functional.scaled_dot_product_attention(q, k, v, visible, scale=scale, enable_gqa=True)
+        output[first:last] = mixed[0].transpose(0, 1).reshape(output[first:last].shape)
+
+
+def convolve_one_token(
+    x: Tensor, states: Tensor, weight: Tensor, bias: Tensor | None, activation: str | None, rows: Tensor, *_: Any
+) -> Tensor:
+    """Advance each request's short causal convolution. `states` is (row, channel, past token)."""
+    _refuse(several_tokens_per_request=x.dim() != 2 or len(x) != rows.numel())
+    output, past = torch.empty_like(x), weight.shape[1] - 1
+    for request, row in enumerate(rows.flatten().tolist()):
+        recent = torch.column_stack([states[row, :, :past].float(), x[request].float()])
+        states[row, :, :past] = recent[:, 1:]
+        mixed = torch.einsum("ct,ct->c", recent, weight.float())
+        mixed = mixed if bias is None else mixed + bias
+        output[request] = functional.silu(mixed) if activation else mixed
+    return output
+
+
+def _gated(activation: Callable[[Tensor], Tensor]) -> Callable[[Tensor, Tensor], None]:
+    def kernel(output: Tensor, x: Tensor) -> None:
+        half = x.shape[-1] // 2
+        torch.mul(activation(x[..., :half]), x[..., half:], out=output)
+
+    return kernel
+
+
+STAND_INS: dict[str, Callable[..., Any]] = {
+    "compute_slot_mapping_kernel_impl": map_slots,
+    "cpu_attn_reshape_and_cache": store,
+    "cpu_attention_with_kv_cache": attend,
+    "causal_conv1d_update_cpu_vec": convolve_one_token,
+    "silu_and_mul": _gated(functional.silu),
+    "gelu_tanh_and_mul": _gated(lambda x: functional.gelu(x, approximate="tanh")),
+    # These two only tune the compiled kernels: NUMA binding, and how threads share the work.
+    "init_cpu_memory_env": lambda *_: None,
+    "get_scheduler_metadata": lambda *_: torch.empty(0),
+}

@@ -1,0 +1,77 @@
+"""Every setting that depends on the device or the release. docs/devices.md gives the reasons in full."""
+
+import re
+from typing import Any
+
+CACHE_BYTES = 2**24
+GPU_SHARE = 0.05
+
+
+def release_of(version: str) -> tuple[int, ...]:
+    return tuple(int(number) for number in re.findall(r"\d+", version)[:3])
+
+
+def needs_legacy_platform(version: str) -> bool:
+    """Whether the release predates the compiled CPU attention op that `cpu/kernels.py` stands in for."""
+    return release_of(version) < (0, 11, 1)
+
+
+def smallest_block(device: str, version: str) -> int:
+    return 32 if device == "cpu" and release_of(version) >= (0, 30) else 16
+
+
+def environment(device: str, version: str, wanted: dict[str, str]) -> dict[str, str]:
+    """The variables of an arm that asks for `wanted`, which wins wherever the release can honour it."""
+    release = release_of(version)
+    variables = {
+        "VLLM_NO_USAGE_STATS": "1",
+        # Otherwise vLLM and gloo look for an outside address, and listen on it.
+        "VLLM_HOST_IP": "127.0.0.1",
+        "GLOO_SOCKET_IFNAME": "lo",
+        # Keeps the scheduler's steps and exceptions in the scenario's process.
+        "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
+        "HUMMING_DISABLE_PARALLEL_BUILD": "1",  # or importing vLLM starts compilers in the background
+    }
+    if device == "cuda":
+        variables |= {
+            "NCCL_SOCKET_IFNAME": "lo",
+            "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
+            "VLLM_USE_FLASHINFER_SAMPLER": "0",  # its warm-up needs nvcc
+            "TRITON_F32_DEFAULT": "ieee",  # TF32 could change tokens
+            "VLLM_WORKER_MULTIPROC_METHOD": "spawn",
+        }
+        if release < (0, 13):
+            variables["VLLM_ATTENTION_BACKEND"] = "TRITON_ATTN"
+    else:
+        variables |= {
+            "VLLM_TARGET_DEVICE": "cpu",
+            "CUDA_VISIBLE_DEVICES": "-1",  # hides any GPU, and vLLM then does without Triton
+            "TORCH_COMPILE_DISABLE": "1",
+            "OMP_NUM_THREADS": "1",
+            "VLLM_CPU_OMP_THREADS_BIND": "all" if release < (0, 11, 1) else "nobind",
+        }
+        if release < (0, 28):
+            variables["VLLM_CPU_KVCACHE_SPACE"] = "1"
+    # Both devices use the same model runner, so that they give the same outputs.
+    variables["VLLM_USE_V2_MODEL_RUNNER"] = "0"
+    variables |= wanted
+    if release >= (0, 35):  # V2 is the only runner
+        del variables["VLLM_USE_V2_MODEL_RUNNER"]
+    if device == "cpu" and (release >= (0, 34) or variables["VLLM_USE_V2_MODEL_RUNNER"] == "1"):
+        # These need Triton. vLLM keeps it without a GPU only if the list of GPUs is empty.
+        variables |= {"TRITON_INTERPRET": "1", "CUDA_VISIBLE_DEVICES": ""}
+    return variables
+
+
+def engine_arguments(device: str, version: str, wanted: dict[str, Any]) -> dict[str, Any]:
+    arguments: dict[str, Any] = {
+        "enforce_eager": True,
+        "async_scheduling": False,  # CUDA's default; it changes the step at which things happen
+        "kv_cache_memory_bytes": CACHE_BYTES,
+        "gpu_memory_utilization": GPU_SHARE,  # must be free even when the cache is sized in bytes
+    }
+    if device == "cpu":
+        arguments["compilation_config"] = {"custom_ops": ["none"]}
+    elif release_of(version) >= (0, 13):
+        arguments["attention_backend"] = "TRITON_ATTN"  # takes float32, small heads and a T4
+    return arguments | wanted

@@ -1,0 +1,167 @@
+"""Runs one command, and outlives its owner just long enough to clean up.
+
+    python -I supervisor.py SCRATCH LOG SECONDS COMMAND...
+
+The owner holds our standard input open, so its end, however violent, reaches us as end of file. We print
+one line of JSON when the command's processes are gone, and remove SCRATCH once the owner has let go.
+This file uses the standard library alone, because it runs as a script.
+"""
+
+import contextlib
+import ctypes
+import json
+import os
+import select
+import shutil
+import signal
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+
+LOG_HEAD = LOG_TAIL = 4 * 2**20
+_PR_SET_CHILD_SUBREAPER = 36
+_ENDING_SIGNALS = (signal.SIGTERM, signal.SIGHUP)
+
+
+class BoundedLog:
+    """Writes the head as it comes, and the tail at the end."""
+
+    def __init__(self, path: str) -> None:
+        self.file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666)
+        self.size, self.tail = 0, bytearray()
+        self.error: str | None = None
+
+    def add(self, data: bytes) -> None:
+        room = max(0, LOG_HEAD - self.size)
+        self.size += len(data)
+        self._write(data[:room])
+        self.tail += data[room:]
+        del self.tail[:-LOG_TAIL]
+
+    def close(self) -> None:
+        if (dropped := self.size - LOG_HEAD - len(self.tail)) > 0:
+            self._write(f"\n[... {dropped} bytes left out ...]\n".encode())
+        self._write(bytes(self.tail))
+        os.close(self.file)
+
+    def _write(self, data: bytes) -> None:
+        try:
+            while data:
+                data = data[os.write(self.file, data) :]
+        except OSError as error:
+            self.error = error.strerror
+
+
+def descendants() -> list[int]:
+    children: dict[int, list[int]] = {}
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError, IndexError):
+            parent = int(stat.read_bytes().rpartition(b")")[2].split()[1])
+            children.setdefault(parent, []).append(int(stat.parent.name))
+    family = [os.getpid()]
+    for pid in family:
+        family += children.get(pid, [])
+    return family[1:]
+
+
+def is_resource_tracker(pid: int) -> bool:
+    try:
+        return b"multiprocessing.resource_tracker" in Path(f"/proc/{pid}/cmdline").read_bytes()
+    except OSError:
+        return False
+
+
+def end_descendants() -> None:
+    """Orphans come back to us, whatever session they started. Python's resource tracker gets a moment
+    longer, because it frees the others' shared memory once they are gone."""
+    started = time.monotonic()
+    while (family := descendants()) and (waited := time.monotonic() - started) < 60:
+        for pid in family:
+            if waited > 3 or not is_resource_tracker(pid):
+                with contextlib.suppress(ProcessLookupError, PermissionError):
+                    os.kill(pid, signal.SIGKILL)
+        time.sleep(0.01)
+        with contextlib.suppress(ChildProcessError):
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass
+
+
+class Watch:
+    """A child, its output, and the owner whose departure ends it."""
+
+    def __init__(self, pid: int, output: int, owner: int, log: BoundedLog) -> None:
+        self.pid, self.output, self.owner, self.log = pid, output, owner, log
+        self.status: int | None = None
+
+    def pump(self, seconds: float) -> bool:
+        """Copy output until the child ends or the owner leaves. False if the time ran out first."""
+        deadline, sources = time.monotonic() + seconds, [self.owner, self.output]
+        while time.monotonic() < deadline:
+            ended, status = os.waitpid(self.pid, os.WNOHANG)
+            if ended:
+                self.status = os.waitstatus_to_exitcode(status)
+                return True
+            ready = select.select(sources, [], [], 0.05)[0]
+            if self.owner in ready:
+                return True
+            if self.output in ready:
+                self.log.add(data := os.read(self.output, 2**16))
+                if not data:
+                    sources.remove(self.output)
+        return False
+
+
+def _fork(work: Callable[[], object], scratch: str, writer: int, private: set[int]) -> int:
+    if pid := os.fork():
+        return pid
+    try:
+        os.setpgid(0, 0)
+        os.chdir(scratch)
+        for descriptor in private:
+            os.close(descriptor)
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(writer, 1)
+        os.dup2(writer, 2)
+        os.close(writer)
+        for number in _ENDING_SIGNALS:
+            signal.signal(number, signal.SIG_DFL)
+        work()
+    except BaseException:
+        traceback.print_exc()
+    os._exit(127)
+
+
+def supervise(work: Callable[[], object], scratch: str, log_path: str, seconds: float, owner: int, reply: int) -> None:
+    """Do `work`, which must not return, in a child. Then end all its processes, and report on `reply`."""
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1)
+    for number in _ENDING_SIGNALS:
+        signal.signal(number, lambda *_: sys.exit(1))
+    try:
+        log = BoundedLog(log_path)
+        output, writer = os.pipe()
+        try:
+            watch = Watch(_fork(work, scratch, writer, {owner, reply, output, log.file}), output, owner, log)
+            os.close(writer)
+            if not (in_time := watch.pump(seconds)):
+                log.add(f"\nStopped after {seconds:g} s. Python stacks:\n".encode())
+                os.kill(watch.pid, signal.SIGUSR1)
+                watch.pump(1)
+        finally:
+            end_descendants()
+        while select.select([output], [], [], 0)[0] and (data := os.read(output, 2**16)):
+            log.add(data)
+        log.close()
+        report = {"status": watch.status, "timed_out": not in_time, "log_error": log.error}
+        with contextlib.suppress(ConnectionError):
+            os.write(reply, json.dumps(report).encode() + b"\n")
+            os.read(owner, 1)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+if __name__ == "__main__":
+    folder, log_file, limit, *command = sys.argv[1:]
+    # Copies, so that the child can close them and still use 0 and 1.
+    supervise(lambda: os.execv(command[0], command), folder, log_file, float(limit), os.dup(0), os.dup(1))

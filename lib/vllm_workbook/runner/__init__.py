@@ -1,0 +1,1 @@
+"""Runs a scenario in a build: processes, devices, time limits and logs."""

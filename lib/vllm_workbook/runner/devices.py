@@ -1,0 +1,107 @@
+"""Chooses between CUDA and the CPU, and says why."""
+
+import os
+import shutil
+import subprocess
+from dataclasses import dataclass
+from typing import Literal
+
+from ..errors import InputError, unknown
+from ..inside.settings import GPU_SHARE
+
+_OLDEST_CAPABILITY = 7.5
+_CONTEXT_MIB = 1024  # what CUDA itself takes in each process
+
+
+@dataclass(frozen=True)
+class Gpu:
+    index: int
+    uuid: str
+    name: str
+    capability: float
+    total_mib: int
+    free_mib: int
+    driver: str
+
+
+@dataclass(frozen=True)
+class Device:
+    kind: Literal["cpu", "cuda"]
+    reason: str = ""  # why not CUDA
+    gpus: tuple[Gpu, ...] = ()
+
+    def __str__(self) -> str:
+        if self.kind == "cpu":
+            return f"CPU ({self.reason})"
+        return f"CUDA ({', '.join(gpu.name for gpu in self.gpus)}; driver {self.gpus[0].driver})"
+
+    def narrowed_to(self, count: int) -> "Device":
+        """The device for an arm that needs this many GPUs."""
+        if self.kind == "cuda" and len(self.gpus) < count:
+            return Device("cpu", f"this arm needs {count} GPUs, and {len(self.gpus)} can be used")
+        return Device(self.kind, self.reason, self.gpus[:count])
+
+
+def survey(wanted: str) -> Device:
+    """The device as far as the driver can tell. It is quick, and needs no build."""
+    if wanted not in ("auto", "cpu", "cuda"):
+        raise unknown("device", wanted, ["auto", "cpu", "cuda"])
+    if wanted == "cpu":
+        return Device("cpu", "as asked")
+    try:
+        return Device("cuda", gpus=_usable(_visible(_installed())))
+    except LookupError as why:
+        return fall_back(wanted, str(why))
+
+
+def fall_back(wanted: str, reason: str) -> Device:
+    if wanted == "cuda":
+        raise InputError(f"CUDA was asked for, but {reason}.")
+    return Device("cpu", reason)
+
+
+def _installed() -> list[Gpu]:
+    if shutil.which("nvidia-smi") is None:
+        raise LookupError("there is no NVIDIA driver: nvidia-smi is not on PATH")
+    fields = "index,uuid,name,compute_cap,memory.total,memory.free,driver_version"
+    command = ["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader,nounits"]
+    try:
+        done = subprocess.run(command, capture_output=True, text=True, timeout=30)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise LookupError(f"nvidia-smi did not answer: {error}") from None
+    try:
+        rows = [[cell.strip() for cell in row.split(",")] for row in done.stdout.strip().splitlines()]
+        gpus = [Gpu(int(i), uuid, name, float(cap), int(t), int(f), v) for i, uuid, name, cap, t, f, v in rows]
+    except ValueError:
+        gpus = []
+    if done.returncode or not gpus:
+        said = (done.stdout + done.stderr).strip().partition("\n")[0]
+        raise LookupError(f"nvidia-smi lists no GPU that can be used (it says: {said or 'nothing'})")
+    return gpus
+
+
+def _visible(gpus: list[Gpu]) -> list[Gpu]:
+    allowed = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if allowed is None:
+        return gpus
+    names = [name.strip() for name in allowed.split(",")]
+    visible = [
+        gpu
+        for gpu in gpus
+        if any(name == str(gpu.index) or (name.startswith("GPU-") and gpu.uuid.startswith(name)) for name in names)
+    ]
+    if not visible:
+        raise LookupError(f"CUDA_VISIBLE_DEVICES={allowed!r} leaves no whole GPU visible")
+    return visible
+
+
+def _usable(gpus: list[Gpu]) -> tuple[Gpu, ...]:
+    """The emptiest first, to stay out of other users' way."""
+    recent = [gpu for gpu in gpus if gpu.capability >= _OLDEST_CAPABILITY]
+    if not recent:
+        raise LookupError(f"the {gpus[0].name} has compute capability {gpus[0].capability}, below {_OLDEST_CAPABILITY}")
+    recent.sort(key=lambda gpu: -gpu.free_mib)
+    roomy = tuple(gpu for gpu in recent if gpu.free_mib >= gpu.total_mib * GPU_SHARE + _CONTEXT_MIB)
+    if not roomy:
+        raise LookupError(f"the emptiest GPU has only {recent[0].free_mib} MiB free")
+    return roomy

@@ -1,0 +1,71 @@
+"""What a build's process is started with: an import path and variables."""
+
+import os
+import tempfile
+from pathlib import Path
+
+from ..builds.build import Build
+from ..builds.overlay import lay_overlay
+from ..inside import settings
+from ..inside.events import EVENTS_FILE
+from ..locations import PACKAGE, cache_folder
+from .devices import Device
+from .job import Job
+
+_PLUGINS = """\
+[vllm.general_plugins]
+workbook_cpu = vllm_workbook.inside.cpu:install
+[vllm.platform_plugins]
+workbook_cpu = vllm_workbook.inside.cpu:choose_platform
+"""
+
+
+def new_scratch(parent: Path | None = None) -> tempfile.TemporaryDirectory[str]:
+    # vLLM puts sockets here, and their paths end at 107 bytes.
+    root = parent or Path(tempfile.gettempdir()).resolve()
+    short_enough = parent or len(bytes(root)) < 40
+    return tempfile.TemporaryDirectory(prefix="vw-", dir=root if short_enough else "/tmp", ignore_cleanup_errors=True)
+
+
+def lay_site(site: Path, build: Build, device: Device) -> None:
+    # Only `inside` goes on the path. The host's packages would shadow the build's.
+    ours = site / "vllm_workbook"
+    ours.mkdir(parents=True)
+    (ours / "__init__.py").touch()
+    (ours / "inside").symlink_to(PACKAGE / "inside")
+    lay_overlay(build, site)
+    if device.kind == "cpu":
+        plugin = site / "workbook_cpu-0.dist-info"
+        plugin.mkdir()
+        (plugin / "METADATA").write_text("Metadata-Version: 2.1\nName: workbook-cpu\nVersion: 0\n")
+        (plugin / "entry_points.txt").write_text(_PLUGINS)
+
+
+def variables(job: Job, build: Build, device: Device) -> dict[str, str]:
+    """An arm's environment, except what names its scratch folder."""
+    # A variable left over in the user's shell must not change what an arm does.
+    dropped = ("VLLM_", "PYTHON", "TRITON_INTERPRET")
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
+    # The user's own interpreter may find its vLLM through PYTHONPATH.
+    own_path = os.environ.get("PYTHONPATH", "").split(os.pathsep) if build.release is None else []
+    runtime = cache_folder("runtime", build.key)
+    ours = {
+        "PATH": os.pathsep.join([str(build.python.parent), os.environ.get("PATH", os.defpath)]),
+        "PYTHONPATH": os.pathsep.join(str(Path(entry).absolute()) for entry in own_path if entry),
+        "PYTHONUNBUFFERED": "1",
+        "PYTHONUTF8": "1",
+        "NO_COLOR": "1",
+        "VLLM_CACHE_ROOT": str(runtime / "vllm"),
+        "TRITON_CACHE_DIR": str(runtime / "triton"),
+        "HF_HUB_OFFLINE": "1",  # the host has fetched the models
+        "CUDA_VISIBLE_DEVICES": ",".join(str(gpu.index) for gpu in device.gpus),  # 0.11.0 rejects UUIDs
+    }
+    return inherited | ours | settings.environment(device.kind, build.version, job.env)
+
+
+def with_site(environment: dict[str, str], site: Path) -> dict[str, str]:
+    return environment | {"PYTHONPATH": os.pathsep.join(filter(None, [str(site), environment["PYTHONPATH"]]))}
+
+
+def scratch_variables(scratch: Path) -> dict[str, str]:
+    return {"TMPDIR": str(scratch), EVENTS_FILE: str(scratch / "events.jsonl")}
