@@ -1,0 +1,201 @@
+"""The notebook's side of the workbook: run arms, show them, and reach a verdict."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypedDict, Unpack
+
+from IPython.core.getipython import get_ipython
+
+from .arm import Arm
+from .bench import Bench
+from .builds.build import Build
+from .builds.patches import read_patch
+from .catalogue import find_defect
+from .errors import InputError, SetupError, unknown
+from .expectations import Symptom
+from .inside.settings import smallest_block
+from .judge import judge
+from .models import Models
+from .report import cards, excerpts
+from .result import ArmRecord, Level, Role
+from .runner.job import Job
+from .runner.run import Run
+from .verdict import decide
+
+Scenario = Callable[..., Any]
+
+
+class ArmOptions(TypedDict, total=False):
+    label: str
+    env: dict[str, Any]
+    level: Level
+    symptom: Symptom
+
+
+@dataclass(frozen=True)
+class _Origin:
+    cell: str
+    execution: int
+
+
+class Case:
+    """One defect on one build. docs/notebooks.md describes the arguments."""
+
+    def __init__(
+        self,
+        defect: str,
+        *,
+        symptom: Symptom,
+        vllm: str | None = None,
+        device: str = "auto",
+        patches: Sequence[str | Path] = (),
+        fix: bool = True,
+        timeout: float = 600,
+    ) -> None:
+        self._defect = find_defect(defect)
+        if not isinstance(vllm, str | None):
+            raise InputError(f"Give the release as a string, such as '0.30.0': as a number it arrived as {vllm}.")
+        if not isinstance(fix, bool):
+            raise InputError(f"`fix` must be True or False, not {fix!r}.")
+        if not timeout > 0:
+            raise InputError(f"The time limit must be above 0 seconds, not {timeout}.")
+        paths = [patches] if isinstance(patches, str | Path) else patches
+        self._own_patches = [read_patch(Path(path)) for path in paths]
+        self._symptom, self._fix_in_play = symptom, fix
+        self._bench = Bench(defect, self._defect.title, vllm or self._defect.release, device, timeout)
+        self._fixed: Build | None = None
+        self._origins: dict[str, _Origin | None] = {}  # by log
+        self.models = Models(self._bench, self._defect)
+        if self._own_patches and fix:
+            self._fixed_build()  # a bad patch should not cost the user the stock arms' time
+
+    @property
+    def block_size(self) -> int:
+        """The smallest KV cache block that this release takes on this device."""
+        return smallest_block(self._bench.device.kind, self._bench.stock.version)
+
+    @property
+    def folder(self) -> Path:
+        """Where result.json and the logs are."""
+        return self._bench.folder
+
+    def control(self, scenario: Scenario, *arguments: Any, expect: Any, **options: Unpack[ArmOptions]) -> Arm:
+        """Run on stock with the trigger taken away. It must be healthy."""
+        return self._arm("control", scenario, arguments, expect, options)
+
+    def stock(self, scenario: Scenario, *arguments: Any, expect: Any, **options: Unpack[ArmOptions]) -> Arm:
+        """Run on stock with the trigger in place."""
+        return self._arm("stock", scenario, arguments, expect, options)
+
+    def fixed(self, scenario: Scenario, *arguments: Any, expect: Any, **options: Unpack[ArmOptions]) -> Arm:
+        """Run a stock arm's inputs with the fix applied. Skipped if stock has shown no symptom."""
+        return self._arm("fixed", scenario, arguments, expect, options)
+
+    def explore(
+        self, scenario: Scenario, *arguments: Any, expect: Any, fix: str | None = None, **options: Unpack[ArmOptions]
+    ) -> Arm:
+        """Run on stock, or with the catalogued patch named `fix`, without a card and without a say in the verdict."""
+        return self._arm("fixed" if fix else "stock", scenario, arguments, expect, options, extra=True, rival=fix)
+
+    def source(self, file: str, around: str, before: int = 3, after: int = 3) -> cards.Card:
+        """The stock build's own lines, around the first that contains `around`."""
+        return excerpts.excerpt(self._bench.stock, file, around, before, after)
+
+    def patch(self, name: str | None = None) -> cards.Card:
+        """The fix in play, or the catalogued patch of that name."""
+        if name is None and not self._fix_in_play:
+            return cards.note("No fix is in play.")
+        own = self._own_patches if name is None else []
+        patches = own or [read_patch(self._defect.patch(name or "fix", self._bench.stock.version))]
+        return excerpts.diffs(patches, folded=name is not None)
+
+    def verdict(self) -> cards.Card:
+        result = self._bench.result
+        try:
+            self._bench.stock.check_integrity()
+        except SetupError as error:
+            self._bench.conclude("inconclusive", str(error))
+        else:
+            self._bench.conclude(*decide(result.arms, self._fix_in_play))
+        return cards.verdict(result)
+
+    def environment(self) -> cards.Card:
+        return cards.environment(self._bench.result)
+
+    def _fixed_build(self) -> Build:
+        if self._fixed is None:
+            stock = self._bench.stock
+            patches = self._own_patches or [read_patch(self._defect.patch("fix", stock.version))]
+            self._fixed = stock.patched(patches)
+            self._bench.keep(patches, self._fixed)
+        return self._fixed
+
+    def _why_no_fix(self) -> str | None:
+        if not self._fix_in_play:
+            return "no fix is in play"
+        if not any(arm.role == "stock" and arm.outcome == "symptom" for arm in self._bench.result.arms):
+            return "stock has shown no symptom to fix"
+        return None
+
+    def _arm(
+        self,
+        role: Role,
+        scenario: Scenario,
+        arguments: tuple[Any, ...],
+        expect: Any,
+        options: ArmOptions,
+        extra: bool = False,
+        rival: str | None = None,
+    ) -> Arm:
+        for name in options.keys() - ArmOptions.__annotations__.keys():
+            raise unknown("option", name, ArmOptions.__annotations__)
+        job = Job.of(scenario, *arguments, env=options.get("env"))
+        label, level = options.get("label", rival or scenario.__name__), options.get("level", "engine")
+        if role == "fixed" and (why := self._why_no_fix()):
+            arm = Arm(label, "skipped", why, cards.note(f"The fixed arm {label!r} is skipped: {why}."))
+            return arm if extra else arm._show()
+        record, ran = self._run(role, label, level, job, expect, options.get("symptom", self._symptom), rival)
+        self._record(record, self._bench.result.extras if extra else self._bench.result.arms)
+        records: dict[str, list[Any]] = {}
+        for name, value in ran.events.get("record", []):
+            records.setdefault(name, []).append(value)
+        card = cards.arm(record, expect.value if isinstance(expect, Arm) else expect)
+        arm = Arm(label, record.outcome, record.detail, card, ran.value, records, self.folder / record.log)
+        return arm if extra else arm._show()
+
+    def _run(
+        self, role: Role, label: str, level: Level, job: Job, expect: Any, symptom: Symptom, rival: str | None
+    ) -> tuple[ArmRecord, Run]:
+        bench = self._bench
+        if isinstance(expect, Arm):
+            if expect.outcome != "healthy":
+                why = f"it needs the answer of {expect.label!r}, which is not healthy: {expect.detail}"
+                return bench.not_run(role, label, level, job, why)
+            expect = expect.value
+        build = bench.stock
+        if role == "fixed":
+            path = self._defect.patch(rival, build.version) if rival else None
+            try:
+                build = build.patched([read_patch(path)]) if path else self._fixed_build()
+            except InputError as error:
+                return bench.not_run(role, label, level, job, f"{error} Use --patch or --no-fix.")
+        return bench.run(role, label, level, job, build, lambda ran: judge(ran, expect, symptom, bench.hang_counts()))
+
+    def _record(self, record: ArmRecord, arms: list[ArmRecord]) -> None:
+        """Running a JupyterLab cell again replaces its arms, except true repeats, which must agree."""
+        origin = self._origins[record.log] = _current_cell()
+
+        def outdated(earlier: ArmRecord) -> bool:
+            was = self._origins[earlier.log]
+            rerun = origin and was and was.cell == origin.cell and was.execution != origin.execution
+            return bool(rerun) and (earlier.inputs != record.inputs or earlier.outcome == "could-not-run")
+
+        arms[:] = [earlier for earlier in arms if not outdated(earlier)] + [record]
+        self._bench.reopen()
+
+
+def _current_cell() -> _Origin | None:
+    shell: Any = get_ipython()
+    cell = hasattr(shell, "get_parent") and shell.get_parent().get("metadata", {}).get("cellId")
+    return _Origin(cell, shell.execution_count) if cell else None

@@ -1,0 +1,52 @@
+"""The catalogued defects. Each is a folder in `defects/` and a notebook of the same name."""
+
+import functools
+import tomllib
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .errors import unknown
+from .inside.settings import release_of
+from .locations import NOTEBOOKS, PACKAGE
+
+UPSTREAM = "https://github.com/vllm-project/vllm"
+
+
+@dataclass(frozen=True)
+class Defect:
+    id: str
+    title: str
+    release: str
+    report: int
+    fixes: list[int] = field(default_factory=list)  # upstream pull requests
+    upstream_model: str | None = None
+    upstream_adapters: list[str] = field(default_factory=list)
+    patches_from: str | None = None  # another defect whose patches serve this one too
+
+    @property
+    def notebook(self) -> Path:
+        return next(NOTEBOOKS.glob(f"[0-9][0-9]_{self.id.replace('-', '_')}.ipynb"))
+
+    def patch(self, name: str, version: str) -> Path:
+        """`NAME.patch`, or the latest `NAME@RELEASE.patch` whose release is not after this one."""
+        folder = PACKAGE / "defects" / (self.patches_from or self.id)
+        names = sorted({path.stem.partition("@")[0] for path in folder.glob("*.patch")})
+        if name not in names:
+            raise unknown("fix", name, names)
+        since = {release_of(path.stem.partition("@")[2]): path for path in folder.glob(f"{name}@*.patch")}
+        suitable = [release for release in since if release <= release_of(version)]
+        return since[max(suitable)] if suitable else folder / f"{name}.patch"
+
+
+@functools.cache
+def defects() -> dict[str, Defect]:
+    found = [
+        Defect(path.parent.name, **tomllib.loads(path.read_text())) for path in PACKAGE.glob("defects/*/defect.toml")
+    ]
+    return {defect.id: defect for defect in sorted(found, key=lambda defect: defect.notebook.name)}
+
+
+def find_defect(name: str) -> Defect:
+    if name not in defects():
+        raise unknown("defect", name, defects())
+    return defects()[name]

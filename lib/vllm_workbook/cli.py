@@ -1,0 +1,105 @@
+"""The command line."""
+
+import math
+import os
+import sys
+import traceback
+from pathlib import Path
+
+import click
+from rich.console import Console
+from rich.table import Table
+
+from .catalogue import defects
+from .errors import InputError, WorkbookError
+
+
+def _positive(_context: click.Context, _option: click.Parameter, seconds: float | None) -> float | None:
+    if seconds is not None and not 0 < seconds < math.inf:
+        raise InputError(f"--timeout must be a number of seconds above 0, not {seconds:g}.")
+    return seconds
+
+
+_patch = click.option("--patch", "patches", multiple=True, metavar="FILE", help="A fix to try. May be repeated.")
+_device = click.option("--device", metavar="auto|cpu|cuda", help="auto, the default, takes CUDA if it works here.")
+_timeout = click.option(
+    "--timeout", type=float, callback=_positive, metavar="SECONDS", help="The time limit of each arm (600)."
+)
+_cold = click.option(
+    "--cold",
+    is_flag=True,
+    expose_value=False,
+    callback=lambda _context, _option, cold: cold and os.environ.update(VLLM_WORKBOOK_COLD="1"),
+    help="Start each arm in a new interpreter, not forked from one that has imported vLLM.",
+)
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="vllm-workbook")
+def workbook() -> None:
+    """Prove a vLLM defect on a stock release, and prove its fix."""
+
+
+@workbook.command("list")
+def list_defects() -> None:
+    """List the catalogued defects."""
+    table = Table("Defect", "vLLM", "Upstream", "What breaks", box=None, pad_edge=False)
+    for defect in defects().values():
+        table.add_row(defect.id, defect.release, f"#{defect.report}", defect.title)
+    Console(width=1000, highlight=False).print(table)
+
+
+@workbook.command()
+@click.argument("names", nargs=-1, metavar="[DEFECT]...")
+@click.option("--all", "everything", is_flag=True, help="Run every catalogued defect.")
+@click.option("--vllm", metavar="BUILD", help="A release, 'latest', or the path of an interpreter that has vLLM.")
+@_patch
+@click.option("--no-fix", is_flag=True, help="Only find out whether the build has the defect.")
+@click.option("-p", "parameters", nargs=2, multiple=True, metavar="NAME VALUE", help="Set a notebook parameter.")
+@click.option("--out", type=Path, default="out", metavar="DIR", help="Results go to DIR/<defect>/ (out).")
+@_device
+@_timeout
+@_cold
+def run(
+    names: tuple[str, ...],
+    everything: bool,
+    vllm: str | None,
+    patches: tuple[str, ...],
+    no_fix: bool,
+    parameters: tuple[tuple[str, str], ...],
+    out: Path,
+    device: str | None,
+    timeout: float | None,
+) -> None:
+    """Execute the defects' notebooks, and write a page for each."""
+    if bool(names) == everything:
+        raise InputError("Name one or more defects, or give --all. `vllm-workbook list` shows them.")
+    from .commands.run import run_defects
+
+    flags = {
+        "vllm": vllm,
+        "patches": list(patches) or None,
+        "fix": False if no_fix else None,
+        "device": device,
+        "timeout": timeout,
+    }
+    options = {name: value for name, value in flags.items() if value is not None}
+    sys.exit(run_defects(list(names), options, list(parameters), out))
+
+
+def main() -> None:
+    """Status 1 means a definite verdict, so nothing else may end with it."""
+    try:
+        sys.exit(workbook(standalone_mode=False))
+    except click.ClickException as error:
+        error.show()
+        sys.exit(2)
+    except click.Abort:
+        print("Interrupted. Finished results are kept.", file=sys.stderr)
+        sys.exit(130)
+    except (WorkbookError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 125)
+    except Exception:
+        traceback.print_exc()
+        sys.exit(125)

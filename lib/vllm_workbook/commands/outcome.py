@@ -1,0 +1,56 @@
+"""What `run` and `check` share: copying patches in, and telling the user how it went."""
+
+import contextlib
+import os
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+
+from ..builds.patches import Patch
+from ..locations import progress
+from ..result import Result
+
+
+def copy_patches(patches: list[Patch], folder: Path) -> list[str]:
+    """The notebook reads the copies, so it runs again from its folder and holds none of the user's paths."""
+    numbered = len({patch.name for patch in patches}) < len(patches)
+    paths = [f"patches/{f'{number}-' * numbered}{patch.name}" for number, patch in enumerate(patches, 1)]
+    for patch, path in zip(patches, paths, strict=True):
+        (folder / "patches").mkdir(exist_ok=True)
+        (folder / path).write_bytes(patch.raw)
+    return paths
+
+
+def short(path: Path) -> str:
+    return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
+
+
+@contextlib.contextmanager
+def narrated(folder: Path) -> Iterator[None]:
+    """Print the device and each arm as the notebook records them."""
+    finished, said = threading.Event(), set[str]()
+
+    def narrate() -> None:
+        with contextlib.suppress(OSError, ValueError):
+            result = Result.load(folder)
+            lines = {"device": f"  on {result.environment['Device']}"} if result.environment else {}
+            for arm in result.arms + result.extras:
+                role = arm.role if arm in result.arms else "extra"
+                detail = "" if arm.outcome == "healthy" else f": {arm.detail}"
+                lines[arm.log] = f"  {role:<7} {arm.label} ({arm.seconds:.0f} s) -> {arm.outcome}{detail}"
+            for key in [key for key in lines if key not in said]:
+                said.add(key)
+                progress.print(lines[key])
+
+    def follow() -> None:
+        while not finished.wait(0.5):
+            narrate()
+
+    follower = threading.Thread(target=follow, daemon=True)
+    follower.start()
+    try:
+        yield
+    finally:
+        finished.set()
+        follower.join()
+        narrate()

@@ -1,0 +1,132 @@
+"""`run`: execute catalogued notebooks."""
+
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+
+from ..builds.build import Build, find, obtain
+from ..builds.install import is_installed
+from ..builds.patches import Patch, read_patch
+from ..builds.releases import Release
+from ..catalogue import Defect, defects, find_defect
+from ..errors import InputError, SetupError, unknown
+from ..folders import claim
+from ..locations import progress
+from ..models import chosen_adapters, chosen_model
+from ..parameters import declared, parse
+from ..result import Result
+from ..runner.devices import survey
+from ..verdict import exit_status
+from .outcome import copy_patches, narrated, short
+
+
+@dataclass
+class Plan:
+    defect: Defect
+    source: Release | Build
+    patches: list[Patch]
+    parameters: dict[str, Any]
+    command: str
+
+
+def run_defects(names: list[str], options: dict[str, Any], given: list[tuple[str, str]], out: Path) -> int:
+    """`options` are the parameters that have flags of their own, and `given` those from -p."""
+    chosen = [find_defect(name) for name in dict.fromkeys(names)] or list(defects().values())
+    known = {name for defect in chosen for name in declared(defect.notebook)}
+    for name, _ in given:
+        if name not in known:
+            raise unknown("parameter", name, sorted(known))
+        if name in options:
+            raise InputError(f"{name} is given twice, with its own flag and with -p.")
+    plans = [_plan(defect, options, given) for defect in chosen]
+    for plan in plans:
+        _fetch_models(plan)
+    folders = [claim(out / plan.defect.id) for plan in plans]
+
+    table = Table("Defect", "vLLM", "Verdict", "Page", box=None, pad_edge=False)
+    statuses = []
+    for plan, folder in zip(plans, folders, strict=True):
+        version = str(plan.source.version)
+        progress.print(f"{plan.defect.id} on vLLM {version}")
+        try:
+            result = _execute(plan, folder)
+        except (InputError, OSError) as error:
+            if len(plans) == 1:
+                raise
+            progress.print(f"  Error: {error}")
+            refused = isinstance(error, InputError)
+            table.add_row(plan.defect.id, version, "bad input" if refused else "inconclusive", "")
+            statuses.append(2 if refused else 125)
+            continue
+        progress.print(f"  {result.verdict}: {result.reason}")
+        table.add_row(plan.defect.id, version, result.verdict, short(folder / "report.html"))
+        statuses.append(exit_status(result.verdict, own_fix=bool(plan.patches)))
+    Console(width=1000, markup=False, highlight=False).print("", table)
+    # A definite failure outranks a defect that could not be judged.
+    return next((status for status in (2, 1, 125) if status in statuses), 0)
+
+
+def _plan(defect: Defect, options: dict[str, Any], given: list[tuple[str, str]]) -> Plan:
+    """Check all that can be checked without installing or running anything."""
+    types = declared(defect.notebook)
+    own = {name: text for name, text in given if name in types}
+    parameters = options | {name: parse(name, types[name][0], text) for name, text in own.items()}
+    patches = [read_patch(Path(path)) for path in parameters.get("patches", [])]
+    if patches and parameters.get("fix") is False:
+        raise InputError("--patch gives a fix to try and --no-fix forbids one. Choose one of them.")
+    if parameters.get("timeout", 1) <= 0:
+        raise InputError("The time limit must be above 0 seconds.")
+    survey(parameters.get("device", "auto"))
+    source = find(parameters.get("vllm", defect.release))
+    if "vllm" in parameters:
+        parameters["vllm"] = str(source.python if isinstance(source, Build) else source)
+    if patches and (isinstance(source, Build) or is_installed(source)):
+        obtain(source).patched(patches)
+
+    words = ["vllm-workbook", "run", defect.id, "--vllm", parameters.get("vllm", defect.release)]
+    words += [word for patch in patches for word in ("--patch", patch.name)]
+    words += ["--no-fix"] * (parameters.get("fix") is False)
+    words += [
+        word for name, text in own.items() if name not in ("vllm", "patches", "fix") for word in ("-p", name, text)
+    ]
+    return Plan(defect, source, patches, parameters, shlex.join(words))
+
+
+def _fetch_models(plan: Plan) -> None:
+    """Download here, where a bad name is bad input and progress can be seen."""
+    parameters = plan.parameters
+    model = parameters.get("model", "tiny")
+    chosen_model(model, plan.defect)
+    chosen_adapters(parameters.get("adapters", []), model, plan.defect)
+
+    def anchored(name: str) -> str:  # the notebook runs in another folder
+        folder = Path(name).expanduser()
+        return str(folder.absolute()) if name not in ("tiny", "upstream") and folder.is_dir() else name
+
+    if "model" in parameters:
+        parameters["model"] = anchored(model)
+    if "adapters" in parameters:
+        parameters["adapters"] = [anchored(name) for name in parameters["adapters"]]
+
+
+def _execute(plan: Plan, folder: Path) -> Result:
+    import nbformat
+
+    from ..execute import execute, finish
+
+    blank = Result(defect=plan.defect.id, title=plan.defect.title, command=plan.command)
+    blank.save(folder)
+    try:
+        build = obtain(plan.source)
+    except SetupError as error:
+        return finish(folder, blank, str(error))
+    if plan.patches:
+        build.patched(plan.patches)
+        plan.parameters["patches"] = copy_patches(plan.patches, folder)
+    with narrated(folder):
+        notebook = nbformat.read(plan.defect.notebook, as_version=4)  # type: ignore[no-untyped-call]
+        return execute(notebook, plan.parameters, folder, blank)

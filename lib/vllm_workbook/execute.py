@@ -1,0 +1,77 @@
+"""Executes a notebook with papermill, into a result folder."""
+
+import logging
+import os
+import uuid
+from pathlib import Path
+from typing import Any
+
+import nbformat
+import papermill
+from jupyter_client.kernelspec import KernelSpecManager
+from jupyter_client.manager import AsyncKernelManager
+from papermill.exceptions import PapermillExecutionError
+
+from .errors import InputError
+from .folders import RESULT_FOLDER
+from .lifetime import dies_with_us
+from .report.page import write_page
+from .result import Result
+
+
+class _OwnKernel(AsyncKernelManager):
+    """This interpreter's kernel, whatever "python3" means to the user, and one that ends when we do."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.kernel_spec_manager = KernelSpecManager(kernel_dirs=[])
+        # Abstract sockets: two runs cannot collide on a port, and a killed one leaves no file.
+        self.transport, self.ip = "ipc", f"@vllm-workbook-{uuid.uuid4().hex}"
+
+    async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
+        environment = os.environ | {RESULT_FOLDER: str(Path.cwd()), "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
+        await super().start_kernel(**options | {"env": environment, "preexec_fn": dies_with_us()})
+
+
+def execute(notebook: Any, parameters: dict[str, Any], folder: Path, blank: Result) -> Result:
+    """Leave result.json, notebook.ipynb and report.html in `folder`, however the notebook ends."""
+    blank.save(folder)
+    for cell in notebook.cells:  # the stored outputs must not pass for this run's
+        if cell.cell_type == "code":
+            cell.outputs, cell.execution_count = [], None
+    logging.getLogger("papermill").setLevel(logging.CRITICAL)
+    output, stopped = folder / "notebook.ipynb", None
+    try:
+        papermill.execute_notebook(
+            notebook,
+            str(output).replace("{", "{{").replace("}", "}}"),  # papermill treats it as a template
+            parameters,
+            kernel_name="python3",
+            kernel_manager_class=_OwnKernel,
+            cwd=folder,
+            progress_bar=False,
+        )
+    except PapermillExecutionError as error:
+        ours = error.ename in ("InputError", "SetupError")
+        stopped = error.evalue if ours else f"The notebook stopped with {error.ename}: {error.evalue}"
+        if error.ename == "InputError":
+            finish(folder, blank, stopped)
+            raise InputError(stopped) from None
+    except (RuntimeError, OSError) as error:  # a dead kernel, or a full disk
+        stopped = f"The notebook stopped with {type(error).__name__}: {error}"
+    return finish(folder, blank, stopped)
+
+
+def finish(folder: Path, blank: Result, stopped: str | None) -> Result:
+    """Write the page. A run that `stopped` early is inconclusive, whatever its arms had shown."""
+    result = Result.load(folder)
+    result.command = blank.command
+    if stopped:
+        result.verdict, result.reason = "inconclusive", " ".join(stopped.split())
+    result.save(folder)
+    if (path := folder / "notebook.ipynb").exists():
+        notebook = nbformat.read(path, as_version=4)  # type: ignore[no-untyped-call]
+        notebook.metadata.pop("papermill", None)  # it holds this machine's paths
+        nbformat.write(notebook, path)  # type: ignore[no-untyped-call]
+    write_page(folder)
+    return result

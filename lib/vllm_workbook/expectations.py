@@ -1,0 +1,73 @@
+"""What a right answer is, and what the defect looks like."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Prefix:
+    """Right if it is the start of `items`, and has at least `at_least` of them."""
+
+    items: list[Any]
+    at_least: int
+
+    def accepts(self, value: Any) -> bool:
+        return isinstance(value, list) and len(value) >= self.at_least and value == self.items[: len(value)]
+
+
+@dataclass(frozen=True)
+class AllDifferent:
+    """Right if it is a list of two or more answers, none empty and no two alike."""
+
+    def accepts(self, value: Any) -> bool:
+        return isinstance(value, list) and len(value) > 1 and all(item and value.count(item) == 1 for item in value)
+
+
+@dataclass(frozen=True)
+class Raises:
+    """The symptom is an exception of this type whose innermost vLLM frame is the function `at`."""
+
+    type: str
+    at: str
+
+
+@dataclass(frozen=True)
+class WrongAnswer:
+    """The symptom is that the scenario returns something other than what is expected."""
+
+
+@dataclass(frozen=True)
+class Stalls:
+    """The symptom is that `inside.drive` saw no progress."""
+
+
+Symptom = Raises | WrongAnswer | Stalls
+
+
+def mismatches(expected: Any, value: Any, where: str = "") -> list[str]:
+    """One line for each part of `value` that is not as expected. Dicts are compared key by key."""
+    if isinstance(expected, dict) and isinstance(value, dict):
+        lines = [f"{where}{key} was not expected" for key in value if key not in expected]
+        for key, part in expected.items():
+            lines += mismatches(part, value[key], f"{where}{key} ") if key in value else [f"{where}{key} is missing"]
+        return lines
+    if _accepts(expected, value):
+        return []
+    subject = where or "the answer "
+    wanted = expected.items if isinstance(expected, Prefix) else expected
+    if isinstance(wanted, list) and isinstance(value, list):
+        for index, (want, got) in enumerate(zip(wanted, value, strict=False)):
+            if not _accepts(want, got):
+                return [f"{subject}has {got!r:.80} at index {index}, not {want!r:.80}"]
+        return [f"{subject}has {len(value)} items, not {len(wanted)}"]
+    return [f"{subject}is {value!r:.80}, not {expected!r:.80}"]
+
+
+def _accepts(expected: Any, value: Any) -> bool:
+    if isinstance(expected, (Prefix, AllDifferent)):
+        return expected.accepts(value)
+    if isinstance(expected, dict) and isinstance(value, dict):
+        return not mismatches(expected, value)
+    if isinstance(expected, (list, tuple)) and isinstance(value, list):
+        return len(expected) == len(value) and all(map(_accepts, expected, value))
+    return bool(expected == value) and isinstance(expected, bool) == isinstance(value, bool)

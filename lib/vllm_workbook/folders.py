@@ -1,0 +1,47 @@
+"""Hands out result folders, one run to each."""
+
+import fcntl
+import itertools
+import os
+import shutil
+from pathlib import Path
+
+from .errors import InputError
+
+RESULT_FOLDER = "VLLM_WORKBOOK_RESULT"  # how the command line tells a notebook where to write
+_OURS = ("result.json", "notebook.ipynb", "report.html", "logs", "patches")
+_claimed: set[Path] = set()
+
+
+def claim(wanted: Path) -> Path:
+    """Empty `wanted` of earlier results, or take `wanted-2` and so on while other runs hold it.
+
+    The claim lasts as long as this process.
+    """
+    wanted = wanted.expanduser().resolve()
+    try:
+        candidates = (wanted if n == 1 else wanted.with_name(f"{wanted.name}-{n}") for n in itertools.count(1))
+        folder = next(candidate for candidate in candidates if _lock(candidate))
+        leftovers = [folder / name for name in _OURS if (folder / name).exists()]
+        if leftovers and not (folder / "result.json").exists():
+            raise InputError(f"{leftovers[0]} is not from an earlier run, and would be replaced. Choose another --out.")
+        for path in reversed(leftovers):
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+    except OSError as error:
+        raise InputError(f"Cannot write results to {wanted}: {error.strerror}.") from None
+    return folder
+
+
+def _lock(folder: Path) -> bool:
+    folder.mkdir(parents=True, exist_ok=True)
+    if folder not in _claimed:
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(descriptor)
+            return False
+        except OSError:
+            pass  # some network file systems cannot lock a folder
+        _claimed.add(folder)
+    return True

@@ -1,0 +1,8 @@
+"""Plots of what arms recorded. Each title is worked out from the data, and states what the plot shows."""
+
+from .adapters import adapters
+from .blocks import blocks
+from .cache_groups import cache_groups
+from .progress import progress
+
+__all__ = ["adapters", "blocks", "cache_groups", "progress"]

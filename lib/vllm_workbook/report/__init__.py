@@ -1,0 +1,1 @@
+"""What people see: notebook outputs and the page."""

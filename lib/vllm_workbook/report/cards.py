@@ -1,0 +1,131 @@
+"""Notebook outputs, as HTML and as plain text.
+
+nbval compares both. So the plain text holds nothing that depends on the machine, and the HTML holds such
+things only in `<span class="varies">`, which is all that the tests pass over.
+"""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import jinja2
+
+from ..expectations import AllDifferent, Prefix, mismatches
+from ..result import ArmRecord, Result
+
+STOCK_COLOUR, FIXED_COLOUR = "#c2410c", "#0369a1"
+_GOOD, _BAD, _UNSURE = "#15803d", "#b91c1c", "#6b7280"
+COLOURS = {
+    "healthy": _GOOD,
+    "symptom": STOCK_COLOUR,
+    "other-failure": _BAD,
+    "could-not-run": _UNSURE,
+    "fix-confirmed": _GOOD,
+    "not-reproduced": FIXED_COLOUR,
+    "reproduced": STOCK_COLOUR,
+    "fix-failed": _BAD,
+    "inconclusive": _UNSURE,
+}
+
+
+@dataclass(frozen=True)
+class Card:
+    text: str
+    html: str
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        return {"text/plain": self.text, "text/html": self.html}
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+@functools.cache
+def templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    environment.globals["colours"] = COLOURS
+    return environment
+
+
+def part(name: str, *arguments: Any) -> str:
+    return str(getattr(templates().get_template("parts.html").module, name)(*arguments)).strip()
+
+
+def show(card: Card) -> None:
+    from IPython.display import display
+
+    display(card)  # type: ignore[no-untyped-call]
+
+
+def note(text: str) -> Card:
+    return Card(text, part("note", text))
+
+
+def table(rows: list[dict[str, Any]], caption: str = "") -> Card:
+    if not rows:
+        return note(f"{caption}: nothing to show, because the arms did not get that far.")
+    columns = list(dict.fromkeys(column for row in rows for column in row))
+    cells = [[str(row.get(column, "")) for column in columns] for row in rows]
+    text = "\n".join([caption, *(" | ".join(line) for line in [columns, *cells])]).strip()
+    return Card(text, part("table", columns, cells, caption))
+
+
+def arm(record: ArmRecord, expected: Any) -> Card:
+    rows = _answer_rows(record.value, expected) if record.value is not None else []
+    frame = record.failure and record.failure.vllm_frame
+    lines = [f"{record.role}, {record.label}: {record.outcome}", f"  {record.detail}"]
+    lines += [f"  {frame}", f"    {frame.code}"] if frame else []
+    lines += [f"  {name}: {got}" + (f", expected {want}" if want else "") for name, got, want in rows]
+    preconditions = {} if record.role == "control" else record.preconditions  # a control avoids the trigger
+    lines += [f"  {'seen' if held else 'not seen'}: {claim}" for claim, held in preconditions.items()]
+    return Card("\n".join(lines), part("arm", record, frame, rows, preconditions))
+
+
+def verdict(result: Result) -> Card:
+    return Card(f"{result.verdict}: {result.reason}", part("verdict", result))
+
+
+def environment(result: Result) -> Card:
+    rows = environment_rows(result)
+    return Card(f"Environment of {result.defect}", part("environment", rows))
+
+
+def environment_rows(result: Result) -> dict[str, str]:
+    arms = result.arms + result.extras
+    versions = next((arm.versions for arm in arms if arm.versions), {})
+    patched = {name: digest for arm in result.arms for name, digest in arm.patched_files.items()}
+    return result.environment | {
+        "In the build": ", ".join(f"{name} {version}" for name, version in versions.items()) or "not seen",
+        "Stand-ins": ", ".join(sorted({name for arm in arms for name in arm.stand_ins})) or "none",
+        "Overrides": "; ".join(sorted({name for arm in arms for name in arm.overrides})) or "none",
+        "Patches": "; ".join(f"{patch.name}, SHA-256 {patch.sha256}" for patch in result.patches) or "none",
+        "Patched files": "; ".join(f"{name}, SHA-256 {digest}" for name, digest in patched.items()) or "none",
+    }
+
+
+def _answer_rows(value: Any, expected: Any) -> list[tuple[str, str, str]]:
+    """Name, answer, and the expected answer where that differs."""
+    if isinstance(value, dict) and isinstance(expected, dict):
+        parts = [(name, got, expected.get(name)) for name, got in value.items()]
+    else:
+        parts = [("answer", value, expected)]
+    return [(name, brief(got), brief(want) if mismatches(want, got) else "") for name, got, want in parts[:30]]
+
+
+def brief(value: Any) -> str:
+    if isinstance(value, Prefix):
+        return f"at least {value.at_least} of {brief(value.items)}"
+    if isinstance(value, AllDifferent):
+        return "answers that all differ"
+    if isinstance(value, dict) and value.keys() == {"tokens", "finish"}:  # from `inside.drive`
+        return brief(value["tokens"]) + {"length": "", None: ", unfinished"}.get(
+            value["finish"], f", {value['finish']}"
+        )
+    text = repr(value)
+    return text if len(text) <= 400 else f"{text[:400]}..."

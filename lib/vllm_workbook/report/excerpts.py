@@ -1,0 +1,39 @@
+"""vLLM's own lines, and patches, as notebook outputs."""
+
+from ..builds.build import Build
+from ..builds.patches import Patch
+from .cards import Card, note, part
+
+_LONGEST_DIFF = 600  # lines
+
+
+def excerpt(build: Build, file: str, around: str, before: int, after: int) -> Card:
+    # Files move between releases, so `file` may be a pattern.
+    for path in sorted(build.package.parent.glob(file)):
+        lines = path.read_text(encoding="utf-8").splitlines()
+        if hits := [index for index, line in enumerate(lines) if around in line]:
+            break
+    else:
+        return note(f"vLLM {build.version} has no line with {around!r} in {file}.")
+    shown = range(max(0, hits[0] - before), min(len(lines), hits[0] + after + 1))
+    indent = min(len(lines[i]) - len(lines[i].lstrip()) for i in shown if lines[i].strip())
+    rows = [(f"{i + 1:>5}  {lines[i][indent:]}".rstrip(), "mark" if i == hits[0] else "") for i in shown]
+    return listing(f"{path.relative_to(build.package.parent)} in stock vLLM {build.version}", rows)
+
+
+def diffs(patches: list[Patch], folded: bool = False) -> Card:
+    return listing(
+        ", ".join(patch.name for patch in patches), diff_rows("".join(patch.text for patch in patches)), folded
+    )
+
+
+def diff_rows(text: str) -> list[tuple[str, str]]:
+    lines = text.splitlines()
+    kinds = {"+": "add", "-": "remove"}
+    rows = [(line, "" if line.startswith(("+++", "---")) else kinds.get(line[:1], "")) for line in lines]
+    more = [(f"... and {len(rows) - _LONGEST_DIFF} more lines", "")] if len(rows) > _LONGEST_DIFF else []
+    return rows[:_LONGEST_DIFF] + more
+
+
+def listing(caption: str, rows: list[tuple[str, str]], folded: bool = False) -> Card:
+    return Card("\n".join([caption, *(line for line, _ in rows)]), part("listing", caption, rows, folded))

@@ -1,0 +1,53 @@
+"""report.html: one file that opens offline."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import nbformat
+from nbconvert import HTMLExporter
+from pygments.formatters import HtmlFormatter
+
+from ..result import Result
+from .cards import environment_rows, templates
+from .redact import redact_tree, redactor
+
+_LOG_HEAD, _LOG_TAIL = 10_000, 40_000  # characters of each log on the page
+
+
+def write_page(folder: Path) -> None:
+    clean = redactor(folder)
+    result = Result.model_validate(redact_tree(Result.load(folder).model_dump(), clean))
+    body = _notebook_html(folder / "notebook.ipynb", clean)
+    page = (
+        templates()
+        .get_template("page.html")
+        .render(
+            result=result,
+            body=body,
+            command=result.command,
+            highlighting=HtmlFormatter().get_style_defs(".highlight").replace("background: #f8f8f8;", ""),
+            on_cpu=any(arm.stand_ins for arm in result.arms),
+            # A notebook that ran to its end has shown the environment itself.
+            environment=None if ">Stand-ins</th>" in body else environment_rows(result),
+            logs=[(arm, _shortened(clean(_read(folder / arm.log)))) for arm in result.arms + result.extras],
+        )
+    )
+    (folder / "report.html").write_text(page, encoding="utf-8")
+
+
+def _notebook_html(path: Path, clean: Callable[[str], str]) -> str:
+    if not path.exists():
+        return ""
+    notebook = nbformat.from_dict(redact_tree(nbformat.read(path, as_version=4), clean))  # type: ignore[no-untyped-call]
+    # nbconvert's "basic" template is a bare body; its others load scripts from the network.
+    return HTMLExporter(template_name="basic").from_notebook_node(notebook)[0]  # type: ignore[no-untyped-call]
+
+
+def _read(log: Path) -> str:
+    return log.read_text(encoding="utf-8", errors="replace") if log.is_file() else ""
+
+
+def _shortened(log: str) -> str:
+    if len(log) <= _LOG_HEAD + _LOG_TAIL:
+        return log
+    return f"{log[:_LOG_HEAD]}\n[... the log file has the rest ...]\n{log[-_LOG_TAIL:]}"

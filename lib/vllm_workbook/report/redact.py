@@ -1,0 +1,69 @@
+"""Removes secrets and the marks of this machine from what is meant for sharing."""
+
+import os
+import re
+import socket
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from ..locations import cache_root
+from ..runner.failures import ESCAPES
+
+_SECRET_NAME = r"\w*(?:TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|(?:API|ACCESS|PRIVATE)[_-]?KEY)(?:_ID)?"
+_SECRET_SHAPES = re.compile(
+    r"\bhf_[A-Za-z0-9]{20,}|\bgh[pousr]_[A-Za-z0-9]{20,}|\bgithub_pat_\w{20,}|\bsk-[\w-]{20,}|\b(?:AKIA|ASIA)[A-Z0-9]{16}"
+    r"|\bxox[abprs]-[\w-]{10,}|\bglpat-[\w-]{20,}|(?<=Bearer )[\w.~+/=-]{8,}|(?<=://)[^/\s:@]+:[^/\s@]+(?=@)"
+    r"|-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*-----END [A-Z ]*PRIVATE KEY-----"
+)
+# A value with letters and digits, given to a name that sounds secret. `max_token=lookup(x)` is left alone.
+_SECRET_ASSIGNMENT = re.compile(
+    rf"""(\b{_SECRET_NAME}["']?(?:\s?[=:]\s?\[?["']|[=:] ?))"""
+    r"(?=[\w+/-]*\d)(?=[\w+/-]*[a-z])[\w+/-]{12,}=*(?![\w(\[.])",
+    re.IGNORECASE,
+)
+
+
+def redactor(*folders: Path) -> Callable[[str], str]:
+    """A function that cleans text. `folders` are further paths to shorten to ".", such as the result's."""
+    secrets = [
+        value
+        for name, value in os.environ.items()
+        if re.fullmatch(rf"{_SECRET_NAME}|\w+_KEY|\w+_PAT", name, re.IGNORECASE) and len(value) >= 8
+    ]
+    places = {str(Path.home()): "~", str(cache_root()): "<cache>"} | {str(folder): "." for folder in folders}
+    rules = [(re.escape(secret), "<secret>") for secret in sorted(secrets, key=len, reverse=True)]
+    rules.append((re.escape(tempfile.gettempdir()) + r"(/vw-\w{8})+", "<scratch>"))
+    for place in sorted(places.keys() - {"/"}, key=len, reverse=True):
+        rules.append((rf"(?<![\w.]){re.escape(place)}(?![\w-])", places[place]))
+    # A host called "vllm" or "localhost" tells nothing, and replacing it would wreck the text.
+    for host in sorted({socket.gethostname(), socket.gethostname().partition(".")[0]}, key=len, reverse=True):
+        if host not in ("", "localhost", "vllm", "cpu", "cuda", "gpu", "stock", "fixed", "test", "python"):
+            rules.append((rf"(?<![\w-]){re.escape(host)}(?![\w-])", "<host>"))
+    compiled = [(re.compile(pattern), replacement) for pattern, replacement in rules]
+
+    def clean(text: str) -> str:
+        text = ESCAPES.sub("", text)
+        text = _SECRET_ASSIGNMENT.sub(r"\1<secret>", _SECRET_SHAPES.sub("<secret>", text))
+        for pattern, replacement in compiled:
+            text = pattern.sub(replacement, text)
+        return text
+
+    return clean
+
+
+def redact_tree(data: Any, clean: Callable[[str], str]) -> Any:
+    """Clean every string of a notebook or result, except pictures."""
+    if isinstance(data, dict):
+        return {key: part if key == "image/png" else _in_kind(key, part, clean) for key, part in data.items()}
+    if isinstance(data, list):
+        return [redact_tree(part, clean) for part in data]
+    return clean(data) if isinstance(data, str) else data
+
+
+def _in_kind(key: str, part: Any, clean: Callable[[str], str]) -> Any:
+    cleaned = redact_tree(part, clean)
+    if key == "text/html" and isinstance(cleaned, str):
+        return re.sub(r"<(secret|host|cache|scratch)>", r"&lt;\1&gt;", cleaned)
+    return cleaned

@@ -1,0 +1,67 @@
+"""result.json. Stored results must open in every later release: only add fields, each with a default."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from .runner.failures import Failure
+
+Role = Literal["control", "stock", "fixed"]
+Level = Literal["engine", "component"]
+Outcome = Literal["healthy", "symptom", "other-failure", "could-not-run"]
+Verdict = Literal["fix-confirmed", "fix-failed", "reproduced", "not-reproduced", "inconclusive"]
+
+
+class ArmRecord(BaseModel):
+    role: Role
+    label: str
+    outcome: Outcome
+    detail: str
+    level: Level = "engine"
+    device: str = ""
+    vllm: str | None = None  # as seen inside the process
+    log: str = ""
+    inputs: str = ""  # a hash of the scenario, its arguments and its variables
+    preconditions: dict[str, bool] = {}
+    value: Any = None
+    failure: Failure | None = None
+    seconds: float = 0.0
+    warm: bool = False  # forked from a process that had imported vLLM
+    device_note: str = ""
+    imported_from: str = ""
+    patched_files: dict[str, str | None] = {}
+    versions: dict[str, str] = {}
+    stand_ins: list[str] = []
+    overrides: list[str] = []
+    engine_args: list[dict[str, Any]] = []
+    env: dict[str, str] = {}
+
+
+class PatchRecord(BaseModel):
+    name: str
+    sha256: str
+    path: str  # of its copy in the result folder
+
+
+class Result(BaseModel):
+    format: Literal[1] = 1
+    defect: str
+    title: str = ""
+    verdict: Verdict = "inconclusive"
+    reason: str = "The run ended before it reached a verdict."
+    started: str = ""
+    command: str = ""  # repeats the run
+    arms: list[ArmRecord] = []
+    extras: list[ArmRecord] = []  # rival fixes and sweeps, which have no say in the verdict
+    patches: list[PatchRecord] = []
+    environment: dict[str, str] = {}
+
+    def save(self, folder: Path) -> None:
+        partial = folder / "result.json.part"
+        partial.write_text(self.model_dump_json(indent=1) + "\n", encoding="utf-8")
+        partial.replace(folder / "result.json")
+
+    @classmethod
+    def load(cls, folder: Path) -> "Result":
+        return cls.model_validate_json((folder / "result.json").read_bytes())
