@@ -1,0 +1,19 @@
+"""A pytest plugin for nbval runs. It installs the builds first, so that no cell prints an install's progress."""
+
+import pytest
+
+from vllm_workbook.builds.build import find, obtain
+from vllm_workbook.parameters import declared
+
+
+def pytest_collection_finish(session):
+    for notebook in sorted({item.path for item in session.items if item.path.suffix == ".ipynb"}):
+        if "vllm" in (parameters := declared(notebook)):
+            obtain(find(parameters["vllm"][1]))
+
+
+def pytest_collection_modifyitems(items):
+    # nbval compares nothing in a cell that was never executed.
+    for item in items:
+        if item.path.suffix == ".ipynb" and item.cell.source.strip() and item.cell.execution_count is None:
+            raise pytest.UsageError(f"{item.nodeid} has no stored output. Run `make notebooks`.")

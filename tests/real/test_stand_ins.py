@@ -1,0 +1,73 @@
+"""The CPU stand-ins against transformers, token for token, and the tiny models' margins."""
+
+import pytest
+
+from tests.support import build_of
+from vllm_workbook import Case, Engine, WrongAnswer, request
+from vllm_workbook.inside.models.counting import answers_for
+from vllm_workbook.inside.models.reference import greedy_tokens
+from vllm_workbook.runner.devices import Device
+from vllm_workbook.runner.job import Job
+from vllm_workbook.runner.run import run
+
+pytestmark = pytest.mark.build
+HUB_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+# Arrivals mix prefill with decode, and the long prompt crosses blocks, chunks and the sliding window.
+REQUESTS = [request("short", 5, 20), request("long", 90, 20, step=2), request("medium", 33, 20, step=5)]
+
+
+def in_build(release, folder, function, *arguments):
+    ran = run(Job.of(function, *arguments, uses_vllm=False), build_of(release), Device("cpu"), folder / "log", 600)
+    assert ran.ending == "returned", ran.detail
+    return ran.value
+
+
+def save_random_model(folder, architecture):
+    """Untrained, so its tokens hang on every value in the cache, and a slightly wrong kernel shows."""
+    import torch
+    from transformers import AutoModelForCausalLM
+
+    from vllm_workbook.inside.models.counting import configure
+
+    torch.manual_seed(0)
+    config = configure(architecture, 512)
+    config.initializer_range = 0.2
+    AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+
+
+def generate(engine_args, requests):
+    from vllm import EngineArgs, LLMEngine
+
+    from vllm_workbook.inside import drive
+
+    return drive(LLMEngine.from_engine_args(EngineArgs(**engine_args)), requests)
+
+
+@pytest.mark.parametrize(
+    ("release", "model"),
+    [("0.11.0", "llama"), ("0.11.0", HUB_MODEL), ("0.28.0", "lfm2"), ("0.30.0", "gemma4"), ("0.30.0", HUB_MODEL)],
+)
+def test_the_engine_matches_transformers(tmp_path, release, model):
+    if model != HUB_MODEL:
+        in_build(release, tmp_path, save_random_model, tmp_path / "model", model)
+        model = str(tmp_path / "model")
+    case = Case("priority-preemption", symptom=WrongAnswer(), vllm=release, device="cpu")
+    lm = case.models.for_requests(model, REQUESTS, tiny="unused")
+    right = lm.answers(REQUESTS)
+    assert len({token for answer in right.values() for token in answer["tokens"]}) > 5
+    engine_args = Engine(model=lm.path, dtype="float32", max_model_len=128, block_size=case.block_size)
+    engine_args |= {"skip_tokenizer_init": True, "max_num_batched_tokens": 64, "max_num_seqs": 4}
+    engine_args |= {"kv_cache_memory_bytes": 2**26, "enable_chunked_prefill": True}
+    assert case.control(generate, engine_args, REQUESTS, expect=right).detail == "the right answer"
+
+
+def in_each_precision(folder, requests):
+    return [greedy_tokens(folder, requests, dtype) for dtype in ("float32", "float16", "bfloat16")]
+
+
+@pytest.mark.parametrize(("release", "architecture"), [("0.11.0", "llama"), ("0.28.0", "lfm2"), ("0.30.0", "gemma4")])
+def test_tiny_models_give_the_same_answers_in_half_precision(tmp_path, release, architecture):
+    case = Case("priority-preemption", symptom=WrongAnswer(), vllm=release, device="cpu")
+    lm = case.models.for_requests("tiny", REQUESTS[:2], tiny=architecture)
+    counted = list(answers_for(REQUESTS[:2]).values())
+    assert in_build(release, tmp_path, in_each_precision, lm.path, REQUESTS[:2]) == [counted] * 3
