@@ -8,7 +8,7 @@ ARGS ?=
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: setup repro-all lab test test-fast test-notebooks lint notebooks locks
+.PHONY: setup repro-all soak lab test test-fast test-full test-notebooks lint notebooks locks
 
 setup: $(READY)
 
@@ -23,16 +23,22 @@ $(READY): pyproject.toml data/locks/host.txt
 repro-all: $(READY)
 	$(BIN)/vllm-workbook run --all --out "$(OUT)" $(ARGS)
 
+soak: $(READY)
+	$(BIN)/vllm-workbook run lora-reload-server -p stress_seconds 600 --out "$(OUT)/soak" $(ARGS)
+
 lab: $(READY)
 	$(BIN)/jupyter lab --ip 127.0.0.1 $(ARGS) notebooks/00_index.ipynb
 
 NBVAL := -c pyproject.toml -p tests.preinstall --nbval --nbval-current-env --nbval-sanitize-with tests/nbval.cfg
 
 test: $(READY)
-	$(BIN)/python -m pytest $(NBVAL) tests $(NOTEBOOKS) $(ARGS)
+	$(BIN)/python -m pytest $(NBVAL) -m "not full" tests $(NOTEBOOKS) $(ARGS)
 
 test-fast: $(READY)
 	$(BIN)/python -m pytest -m "not build" $(ARGS)
+
+test-full: $(READY)
+	$(BIN)/python -m pytest -m full $(ARGS)
 
 test-notebooks: $(READY)
 	$(BIN)/python -m pytest $(NBVAL) $(NOTEBOOKS) $(ARGS)

@@ -1,19 +1,20 @@
 """The notebook's side of the workbook: run arms, show them, and reach a verdict."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypedDict, Unpack
+from typing import Any, Literal, TypedDict, Unpack
 
 from IPython.core.getipython import get_ipython
 
 from .arm import Arm
 from .bench import Bench
 from .builds.build import Build
+from .builds.extras import extra_packages
 from .builds.patches import read_patch
 from .catalogue import find_defect
 from .errors import InputError, SetupError, unknown
-from .expectations import Symptom
+from .expectations import ANYTHING, Symptom
 from .inside.settings import smallest_block
 from .judge import judge
 from .models import Models
@@ -24,6 +25,8 @@ from .runner.run import Run
 from .verdict import decide
 
 Scenario = Callable[..., Any]
+Depth = Literal["quick", "full"]
+_MISFIT = "the catalogued fix does not apply to this build, so none was tried; give your own with --patch"
 
 
 class ArmOptions(TypedDict, total=False):
@@ -31,6 +34,8 @@ class ArmOptions(TypedDict, total=False):
     env: dict[str, Any]
     level: Level
     symptom: Symptom
+    depth: Depth
+    packages: list[str]
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,7 @@ class Case:
         patches: Sequence[str | Path] = (),
         fix: bool = True,
         timeout: float = 600,
+        depth: Depth = "quick",
     ) -> None:
         self._defect = find_defect(defect)
         if not isinstance(vllm, str | None):
@@ -60,9 +66,12 @@ class Case:
             raise InputError(f"`fix` must be True or False, not {fix!r}.")
         if not timeout > 0:
             raise InputError(f"The time limit must be above 0 seconds, not {timeout}.")
+        if depth not in ("quick", "full"):
+            raise unknown("depth", depth, ["quick", "full"])
         paths = [patches] if isinstance(patches, str | Path) else patches
         self._own_patches = [read_patch(Path(path)) for path in paths]
-        self._symptom, self._fix_in_play = symptom, fix
+        self._symptom, self._depth = symptom, depth
+        self._no_fix = None if fix else "no fix is in play"
         self._bench = Bench(defect, self._defect.title, vllm or self._defect.release, device, timeout)
         self._fixed: Build | None = None
         self._origins: dict[str, _Origin | None] = {}  # by log
@@ -93,9 +102,14 @@ class Case:
         return self._arm("fixed", scenario, arguments, expect, options)
 
     def explore(
-        self, scenario: Scenario, *arguments: Any, expect: Any, fix: str | None = None, **options: Unpack[ArmOptions]
+        self,
+        scenario: Scenario,
+        *arguments: Any,
+        expect: Any = ANYTHING,
+        fix: str | None = None,
+        **options: Unpack[ArmOptions],
     ) -> Arm:
-        """Run on stock, or with the catalogued patch named `fix`, without a card and without a say in the verdict."""
+        """Run without a card or a say in the verdict: on stock, with "fix" (the one in play) or a rival's name."""
         return self._arm("fixed" if fix else "stock", scenario, arguments, expect, options, extra=True, rival=fix)
 
     def source(self, file: str, around: str, before: int = 3, after: int = 3) -> cards.Card:
@@ -104,8 +118,8 @@ class Case:
 
     def patch(self, name: str | None = None) -> cards.Card:
         """The fix in play, or the catalogued patch of that name."""
-        if name is None and not self._fix_in_play:
-            return cards.note("No fix is in play.")
+        if name is None and self._no_fix:
+            return cards.note(f"There is no patch to show: {self._no_fix}.")
         own = self._own_patches if name is None else []
         patches = own or [read_patch(self._defect.patch(name or "fix", self._bench.stock.version))]
         return excerpts.diffs(patches, folded=name is not None)
@@ -117,7 +131,9 @@ class Case:
         except SetupError as error:
             self._bench.conclude("inconclusive", str(error))
         else:
-            self._bench.conclude(*decide(result.arms, self._fix_in_play))
+            verdict, reason = decide(result.arms, fix_in_play=not self._no_fix)
+            untried = f" ({_MISFIT})" if verdict == "reproduced" and self._no_fix == _MISFIT else ""
+            self._bench.conclude(verdict, reason + untried)
         return cards.verdict(result)
 
     def environment(self) -> cards.Card:
@@ -131,12 +147,20 @@ class Case:
             self._bench.keep(patches, self._fixed)
         return self._fixed
 
-    def _why_no_fix(self) -> str | None:
-        if not self._fix_in_play:
-            return "no fix is in play"
-        if not any(arm.role == "stock" and arm.outcome == "symptom" for arm in self._bench.result.arms):
-            return "stock has shown no symptom to fix"
-        return None
+    def _why_skip(self, role: Role, options: ArmOptions) -> str | None:
+        if options.get("depth") == "full" and self._depth != "full":
+            return cards.ONLY_AT_FULL_DEPTH
+        if role != "fixed":
+            return None
+        if not self._no_fix:
+            if not any(arm.role == "stock" and arm.outcome == "symptom" for arm in self._bench.result.arms):
+                return "stock has shown no symptom to fix"
+            try:
+                self._fixed_build()
+            except InputError as error:  # only the catalogued fix gets here: the user's own was tried at the start
+                self._bench.result.environment["Patch notes"] = str(error)
+                self._no_fix = _MISFIT
+        return self._no_fix
 
     def _arm(
         self,
@@ -152,9 +176,11 @@ class Case:
             raise unknown("option", name, ArmOptions.__annotations__)
         job = Job.of(scenario, *arguments, env=options.get("env"))
         label, level = options.get("label", rival or scenario.__name__), options.get("level", "engine")
-        if role == "fixed" and (why := self._why_no_fix()):
-            arm = Arm(label, "skipped", why, cards.note(f"The fixed arm {label!r} is skipped: {why}."))
+        if why := self._why_skip(role, options):
+            arm = Arm(label, "skipped", why, cards.note(f"The {role} arm {label!r} is skipped: {why}."))
             return arm if extra else arm._show()
+        if packages := options.get("packages"):
+            job = replace(job, import_paths=(str(extra_packages(self._bench.stock, packages)),))
         record, ran = self._run(role, label, level, job, expect, options.get("symptom", self._symptom), rival)
         self._record(record, self._bench.result.extras if extra else self._bench.result.arms)
         records: dict[str, list[Any]] = {}
@@ -174,12 +200,14 @@ class Case:
                 return bench.not_run(role, label, level, job, why)
             expect = expect.value
         build = bench.stock
-        if role == "fixed":
-            path = self._defect.patch(rival, build.version) if rival else None
+        if rival not in (None, "fix"):
+            patch = read_patch(self._defect.patch(str(rival), build.version))
             try:
-                build = build.patched([read_patch(path)]) if path else self._fixed_build()
+                build = build.patched([patch])
             except InputError as error:
-                return bench.not_run(role, label, level, job, f"{error} Use --patch or --no-fix.")
+                return bench.not_run(role, label, level, job, str(error))
+        elif role == "fixed":
+            build = self._fixed_build()
         return bench.run(role, label, level, job, build, lambda ran: judge(ran, expect, symptom, bench.hang_counts()))
 
     def _record(self, record: ArmRecord, arms: list[ArmRecord]) -> None:

@@ -30,7 +30,9 @@ class _OwnKernel(AsyncKernelManager):
 
     async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
         environment = os.environ | {RESULT_FOLDER: str(Path.cwd()), "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
-        await super().start_kernel(**options | {"env": environment, "preexec_fn": dies_with_us()})
+        Path("logs").mkdir(exist_ok=True)
+        with Path("logs/kernel.log").open("wb") as log:
+            await super().start_kernel(**options | {"env": environment, "preexec_fn": dies_with_us(), "stderr": log})
 
 
 def execute(notebook: Any, parameters: dict[str, Any], folder: Path, blank: Result) -> Result:

@@ -17,10 +17,11 @@ class Prefix:
 
 @dataclass(frozen=True)
 class AllDifferent:
-    """Right if it is a list of two or more answers, none empty and no two alike."""
+    """Right if it is a list or dict of two or more answers, none empty and no two alike."""
 
     def accepts(self, value: Any) -> bool:
-        return isinstance(value, list) and len(value) > 1 and all(item and value.count(item) == 1 for item in value)
+        items = list(value.values()) if isinstance(value, dict) else value
+        return isinstance(items, list) and len(items) > 1 and all(item and items.count(item) == 1 for item in items)
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Stalls:
     """The symptom is that `inside.drive` saw no progress."""
 
 
+ANYTHING = object()  # for arms that only measure, and have no say in the verdict
 Symptom = Raises | WrongAnswer | Stalls
 
 
@@ -64,6 +66,8 @@ def mismatches(expected: Any, value: Any, where: str = "") -> list[str]:
 
 
 def _accepts(expected: Any, value: Any) -> bool:
+    if expected is ANYTHING:
+        return True
     if isinstance(expected, (Prefix, AllDifferent)):
         return expected.accepts(value)
     if isinstance(expected, dict) and isinstance(value, dict):

@@ -13,6 +13,7 @@ _MACHINE_TROUBLE = re.compile(
     "No space left on device|Disk quota exceeded|File too large|Too many open files|Address already in use"
     "|MemoryError|out of memory|(Cannot|can't) allocate memory|Free memory on device"
 )
+_MAY_OBJECT = (["<scenario>"], ["vllm_workbook/inside/server.py"])  # their assertions are about vLLM
 _NO_KERNEL = re.compile(r"'_OpNamespace' '\w+' object has no attribute|Could not run '\w+::|no CPU stand-in")
 
 
@@ -51,7 +52,9 @@ def summarise(failure: Failure) -> str:
 def _judge_failure(failure: Failure, symptom: Symptom) -> tuple[Outcome, str]:
     known = [frame.file for frame in failure.frames if frame.file.startswith(("vllm/", "vllm_workbook/", "<scenario>"))]
     in_vllm = bool(known) and known[-1].startswith("vllm/")
-    scenario_objects = failure.is_wrapper or (failure.type == "AssertionError" and known[-1:] == ["<scenario>"])
+    scenario_objects = (
+        failure.is_wrapper or failure.is_http_error or (failure.type == "AssertionError" and known[-1:] in _MAY_OBJECT)
+    )
     if is_our_trouble(failure) or not (in_vllm or scenario_objects):
         return "could-not-run", str(failure)[:300]
     frame = failure.vllm_frame

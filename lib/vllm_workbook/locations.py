@@ -1,7 +1,10 @@
 """Where the shipped files and the cache are."""
 
+import hashlib
+import json
 import os
-from collections.abc import Iterator
+import shutil
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -48,3 +51,15 @@ def cache_lock(name: str, waiting: str | None = None) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def made_once(kind: str, recipe: object, fill: Callable[[Path], object]) -> Path:
+    """The cache's folder for this JSON recipe. `fill` makes it, and what it leaves half-made is never used."""
+    folder = cache_folder(kind) / hashlib.sha256(json.dumps(recipe).encode()).hexdigest()[:16]
+    with cache_lock(f"{kind}-{folder.name}"):
+        if not folder.exists():
+            partial = folder.with_suffix(".part")
+            shutil.rmtree(partial, ignore_errors=True)
+            fill(partial)
+            partial.rename(folder)
+    return folder

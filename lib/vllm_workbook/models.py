@@ -4,7 +4,6 @@ import hashlib
 import inspect
 import json
 import random
-import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +16,7 @@ from .hub import fetch
 from .inside.models.counting import PROMPT_TOKENS, build_counting_model
 from .inside.models.pets import build_adapters, build_pet_model
 from .inside.models.reference import write_reference
-from .locations import cache_folder, cache_lock
+from .locations import made_once
 from .runner.devices import Device
 from .runner.job import Job
 from .runner.run import run
@@ -100,15 +99,8 @@ class Models:
     def _built(self, builder: Callable[..., None], *arguments: Any, depends_on: str = "") -> Path:
         """The folder that `builder` fills, made once for each version of it, its inputs and the build."""
         source = Path(inspect.getfile(builder)).read_text()
-        recipe = json.dumps([source, builder.__name__, arguments, self._bench.stock.key, depends_on])
-        folder = cache_folder("models") / hashlib.sha256(recipe.encode()).hexdigest()[:16]
-        with cache_lock(f"model-{folder.name}"):
-            if not folder.exists():
-                partial = folder.with_suffix(".part")
-                shutil.rmtree(partial, ignore_errors=True)
-                self._prepare(builder, partial, *arguments)
-                partial.rename(folder)
-        return folder
+        recipe = [source, builder.__name__, arguments, self._bench.stock.key, depends_on]
+        return made_once("models", recipe, lambda folder: self._prepare(builder, folder, *arguments))
 
     def _prepare(self, function: Callable[..., None], *arguments: Any) -> None:
         job, log = Job.of(function, *arguments, uses_vllm=False), self._bench.log_for(function.__name__)

@@ -33,8 +33,8 @@ def arms_of(defect):
     class Noting(Case):
         block_size = settings.smallest_block("cuda", defect.release)
 
-        def _arm(self, role, scenario, arguments, expect, options, **_):
-            if role != "fixed" and any(isinstance(argument, Engine) for argument in arguments):
+        def _arm(self, role, scenario, arguments, expect, options, extra=False, **_):
+            if role != "fixed" and not extra and any(isinstance(argument, Engine) for argument in arguments):
                 jobs[options["label"]] = Job.of(scenario, *arguments, env=options.get("env"))
             return Arm(options.get("label", ""), "skipped", "", note(""))
 

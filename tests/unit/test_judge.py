@@ -80,6 +80,11 @@ LOG = """\
 WARNING 01-02 03:04:05 [x.py:1] Traceback (most recent call last):
 WARNING 01-02 03:04:05 [x.py:1]   File "/env/site-packages/vllm/x.py", line 1, in optional
 WARNING 01-02 03:04:05 [x.py:1] ImportError: harmless
+(Worker_PP1 pid=7) ERROR 01-02 03:04:05 [e.py:3] Could not download; carrying on
+(Worker_PP1 pid=7) ERROR 01-02 03:04:05 [e.py:3] Traceback (most recent call last):
+(Worker_PP1 pid=7) ERROR 01-02 03:04:05 [e.py:3]   File "/env/site-packages/vllm/x.py", line 1, in download
+(Worker_PP1 pid=7) ERROR 01-02 03:04:05 [e.py:3] OSError: survived
+(Worker_PP1 pid=7) ERROR 01-02 03:04:05 [e.py:9] WorkerProc hit an exception.
 \x1b[1;36m(Worker_PP1 pid=7)\x1b[0;0m ERROR 01-02 03:04:05 [e.py:9] Traceback (most recent call last):
 (Worker_PP1 pid=7) ERROR 01-02 03:04:05 [e.py:9]   File "/env/site-packages/vllm/utils.py", line 426, in allocate
 (Worker_PP0 pid=6) Shutdown: another process interrupts

@@ -65,6 +65,7 @@ def main(folder: Path) -> None:
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1)  # sent at the time limit
     job = json.loads((folder / "job.json").read_text())
+    sys.path += job["import_paths"]
     try:
         if job["uses_vllm"]:
             emit("identity", identify(job["patched"]))

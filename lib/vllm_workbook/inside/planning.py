@@ -85,11 +85,11 @@ def plan_cache(engine_args: dict[str, Any], stages: list[dict[str, Any]], layout
     return list(plans)
 
 
-def allocate_cache(plan: Any, layout: str) -> set[str]:
-    """Allocate one stage's plan on the arm's device, and name the layers that got a cache."""
+def allocate_cache(plan: Any, layout: str, device: str | None = None) -> set[str]:
+    """Allocate one stage's plan, by default on the arm's device, and name the layers that got a cache."""
     import torch
     from vllm.platforms import current_platform
     from vllm.v1.kv_cache_interface import KVCacheLayout
     from vllm.v1.worker.utils import allocate_kv_cache
 
-    return set(allocate_kv_cache(plan, torch.device(current_platform.device_type), KVCacheLayout[layout]))
+    return set(allocate_kv_cache(plan, torch.device(device or current_platform.device_type), KVCacheLayout[layout]))

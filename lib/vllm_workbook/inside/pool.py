@@ -35,14 +35,21 @@ def smallest_accepted(start: Callable[[int], object], guess: int) -> int:
     return accepted
 
 
-def start_at_minimum(engine_args: dict[str, Any], spare: int = 0) -> tuple[Any, int]:
-    """An `LLMEngine` with `spare` blocks more than the smallest pool that starts, and that smallest size."""
+def _start_real(engine_args: dict[str, Any]) -> Any:
     from vllm import EngineArgs, LLMEngine
 
+    gc.unfreeze()  # vLLM freezes what it built, which would keep every earlier engine's weights alive
+    gc.collect()
+    return LLMEngine.from_engine_args(EngineArgs(**engine_args))
+
+
+def start_at_minimum(
+    engine_args: dict[str, Any], spare: int = 0, starter: Callable[[dict[str, Any]], Any] = _start_real
+) -> tuple[Any, int]:
+    """An `LLMEngine` with `spare` blocks more than the smallest pool that starts, and that smallest size."""
+
     def start(blocks: int) -> Any:
-        gc.unfreeze()  # vLLM freezes what it built, which would keep every earlier engine's weights alive
-        gc.collect()
-        return LLMEngine.from_engine_args(EngineArgs(**engine_args, num_gpu_blocks_override=blocks))
+        return starter(engine_args | {"num_gpu_blocks_override": blocks})
 
     minimum = smallest_accepted(start, engine_args["max_model_len"] // engine_args["block_size"] - 1)
     engine = start(minimum + spare)

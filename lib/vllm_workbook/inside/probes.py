@@ -35,14 +35,14 @@ def watch_adapters() -> list[dict[str, list[int]]]:
     return batches
 
 
-def watch_scheduler(engine: Any) -> list[dict[str, Any]]:
-    """For each scheduler step: `free` blocks, and by request its blocks, tokens and whether it lost them.
+def watch_scheduler(engine: Any, recorded: bool = True) -> list[dict[str, Any]]:
+    """For each scheduler step: `free` blocks, `tokens_left` in its budget, and each request's state.
 
     `granted` means that the request got its slots in this step, and `preempted` that it was evicted in it.
     """
     scheduler = scheduler_of(engine)
     cache = scheduler.kv_cache_manager
-    steps = _Recorded("steps")
+    steps = _Recorded("steps") if recorded else []
     granted: set[str] = set()
 
     @wrap(cache, "allocate_slots")
@@ -67,7 +67,8 @@ def watch_scheduler(engine: Any) -> list[dict[str, Any]]:
             }
             for key, request in scheduler.requests.items()
         }
-        steps.append({"free": cache.block_pool.get_num_free_blocks(), "requests": requests})
+        tokens_left = scheduler.max_num_scheduled_tokens - output.total_num_scheduled_tokens
+        steps.append({"free": cache.block_pool.get_num_free_blocks(), "tokens_left": tokens_left, "requests": requests})
         return output
 
     return steps

@@ -12,8 +12,8 @@ def release_of(version: str) -> tuple[int, ...]:
 
 
 def needs_legacy_platform(version: str) -> bool:
-    """Whether the release predates the compiled CPU attention op that `cpu/kernels.py` stands in for."""
-    return release_of(version) < (0, 11, 1)
+    """Whether CPU attention needs a backend of ours, because the release's own calls other ops than we have."""
+    return release_of(version) < (0, 12)
 
 
 def smallest_block(device: str, version: str) -> int:

@@ -37,7 +37,10 @@ def drive(engine: Any, requests: list[dict[str, Any]], patience: int = 100) -> d
     for step in itertools.count():
         for request in requests:
             if request["step"] == step:
-                params = SamplingParams(temperature=0, max_tokens=request["max_tokens"], ignore_eos=True)
+                stops = request.get("stop_tokens")
+                params = SamplingParams(
+                    temperature=0, max_tokens=request["max_tokens"], ignore_eos=True, stop_token_ids=stops
+                )
                 prompt = {"prompt_token_ids": request["prompt"]}
                 engine.add_request(request["name"], prompt, params, priority=request["priority"])
                 last_progress = step

@@ -4,5 +4,6 @@ from .adapters import adapters
 from .blocks import blocks
 from .cache_groups import cache_groups
 from .progress import progress
+from .responses import responses
 
-__all__ = ["adapters", "blocks", "cache_groups", "progress"]
+__all__ = ["adapters", "blocks", "cache_groups", "progress", "responses"]

@@ -5,6 +5,7 @@ things only in `<span class="varies">`, which is all that the tests pass over.
 """
 
 import functools
+import html
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,7 @@ import jinja2
 from ..expectations import AllDifferent, Prefix, mismatches
 from ..result import ArmRecord, Result
 
+ONLY_AT_FULL_DEPTH = "it runs at full depth only"
 STOCK_COLOUR, FIXED_COLOUR = "#c2410c", "#0369a1"
 _GOOD, _BAD, _UNSURE = "#15803d", "#b91c1c", "#6b7280"
 COLOURS = {
@@ -38,6 +40,13 @@ class Card:
 
     def __repr__(self) -> str:
         return self.text
+
+
+class Measured(str):
+    """A table cell that holds a time, or a count that depends on the machine's speed."""
+
+    def __html__(self) -> str:
+        return f'<span class="varies">{html.escape(self)}</span>'
 
 
 @functools.cache
@@ -67,12 +76,13 @@ def note(text: str) -> Card:
     return Card(text, part("note", text))
 
 
-def table(rows: list[dict[str, Any]], caption: str = "") -> Card:
+def table(rows: list[dict[str, Any]], caption: str, why_empty: str = "the arms did not get that far") -> Card:
     if not rows:
-        return note(f"{caption}: nothing to show, because the arms did not get that far.")
+        return note(f"{caption}: nothing to show, because {why_empty}.")
     columns = list(dict.fromkeys(column for row in rows for column in row))
-    cells = [[str(row.get(column, "")) for column in columns] for row in rows]
-    text = "\n".join([caption, *(" | ".join(line) for line in [columns, *cells])]).strip()
+    cells = [[row.get(column, "") for column in columns] for row in rows]
+    plain = [["*" if isinstance(cell, Measured) else str(cell) for cell in line] for line in cells]
+    text = "\n".join([caption, *(" | ".join(line) for line in [columns, *plain])])
     return Card(text, part("table", columns, cells, caption))
 
 

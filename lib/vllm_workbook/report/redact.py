@@ -8,8 +8,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from ..inside.tracebacks import ESCAPES
 from ..locations import cache_root
-from ..runner.failures import ESCAPES
 
 _SECRET_NAME = r"\w*(?:TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|(?:API|ACCESS|PRIVATE)[_-]?KEY)(?:_ID)?"
 _SECRET_SHAPES = re.compile(

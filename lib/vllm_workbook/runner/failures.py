@@ -4,17 +4,7 @@ import re
 
 from pydantic import BaseModel
 
-# What an engine raises when the real exception happened in another process.
-_WRAPPER = re.compile(
-    "EngineDeadError|EngineGenerateError|ServerDied|Engine core initialization failed"
-    "|Worker failed with error|WorkerProc initialization failed"
-)
-_PREFIX = re.compile(
-    r"(?P<process>\([^()]*pid=\d+\) ?)?(\[rank\d+\]: ?)?((?P<level>[A-Z]+) \d\d-\d\d [\d:]+ \[[^\]]+\] ?)?(?P<text>.*)"
-)
-_FRAME = re.compile(r'  File "(.*)", line (\d+)(?:, in (.*))?')
-_LAST_LINE = re.compile(r"([A-Za-z_][\w.]*)(?:: ?(.*))?")
-ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
+from ..inside import tracebacks
 
 
 class Frame(BaseModel):
@@ -38,7 +28,12 @@ class Failure(BaseModel):
 
     @property
     def is_wrapper(self) -> bool:
-        return bool(_WRAPPER.search(str(self)))
+        return tracebacks.is_wrapper(vars(self))
+
+    @property
+    def is_http_error(self) -> bool:
+        """Whether a live server answered the `openai` client with an error status."""
+        return self.message.startswith("Error code: ") and any("openai/" in frame.file for frame in self.frames)
 
     @property
     def vllm_frame(self) -> Frame | None:
@@ -60,30 +55,9 @@ class Failure(BaseModel):
 
 
 def logged_failures(log: str) -> list[Failure]:
-    """The tracebacks in a log, in order of their ends. Those logged as mere warnings are left out."""
-    found = []
-    open_tracebacks: dict[str, list[Frame]] = {}  # by process, because their lines interleave
-    for raw in ESCAPES.sub("", log).split("\n"):
-        line = _PREFIX.match(raw)
-        if line is None or line["level"] in ("DEBUG", "INFO", "WARNING"):
-            continue
-        process, text = line["process"] or "", line["text"].rstrip()
-        frames = open_tracebacks.get(process)
-        if text == "Traceback (most recent call last):":
-            open_tracebacks[process] = []
-        elif frames is None:
-            continue
-        elif frame := _FRAME.fullmatch(text):
-            frames.append(Frame(file=frame[1], line=int(frame[2]), function=frame[3] or "<module>"))
-        elif text.startswith("    ") and frames:
-            frames[-1].code = frames[-1].code or text.strip()
-        elif last := _LAST_LINE.fullmatch(text):
-            found.append(Failure(type=last[1].rpartition(".")[2], message=last[2] or "", frames=frames))
-            del open_tracebacks[process]
-    return found
+    return [Failure(**error) for error in tracebacks.logged_errors(log)]
 
 
 def root_cause(raised: Failure, log: str) -> Failure:
-    if not raised.is_wrapper:
-        return raised
-    return next((failure for failure in logged_failures(log) if not failure.is_wrapper), raised)
+    cause = tracebacks.first_cause(log) if raised.is_wrapper else None
+    return Failure(**cause) if cause else raised

@@ -29,6 +29,7 @@ class Job:
     arguments: list[Any]
     env: dict[str, str] = field(default_factory=dict)
     uses_vllm: bool = True
+    import_paths: tuple[str, ...] = ()  # searched after the build's own packages
 
     @classmethod
     def of(

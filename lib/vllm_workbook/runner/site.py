@@ -55,6 +55,7 @@ def variables(job: Job, build: Build, device: Device) -> dict[str, str]:
         "PYTHONUNBUFFERED": "1",
         "PYTHONUTF8": "1",
         "NO_COLOR": "1",
+        "no_proxy": ",".join(filter(None, ["127.0.0.1", os.environ.get("no_proxy") or os.environ.get("NO_PROXY")])),
         "VLLM_CACHE_ROOT": str(runtime / "vllm"),
         "TRITON_CACHE_DIR": str(runtime / "triton"),
         "HF_HUB_OFFLINE": "1",  # the host has fetched the models

@@ -7,6 +7,7 @@ from ..arm import Arm
 from ..locations import DATA
 from ..report.cards import Card, note, table
 from ..steps import is_stuck, steps_of
+from .arms import ran, table_of
 
 
 def _upstream(name: str) -> list[dict[str, str]]:
@@ -21,14 +22,14 @@ def pool_requests(workloads: list[list[dict[str, Any]]], at_minimum: Arm, one_mo
     for theirs in _upstream("pool-requests.csv"):
         arm = one_more if theirs["spare"] == "1" else at_minimum
         name = names.get((int(theirs["prompt"]), int(theirs["max_tokens"])))
-        ran = isinstance(arm.value, dict) and name in arm.value and "pool" in arm.records
+        done = isinstance(arm.value, dict) and name in arm.value and "pool" in arm.records
         rows.append(
             {
                 "Prompt, max tokens": f"{theirs['prompt']}, {theirs['max_tokens']}",
                 "Upstream's pool": theirs["pool"],
                 "Upstream": theirs["result"],
-                "Our pool": arm.records["pool"][0]["blocks"] if ran else "",
-                "Ours": _fate(arm, str(name)) if ran else "not run",
+                "Our pool": arm.records["pool"][0]["blocks"] if done else "",
+                "Ours": _fate(arm, str(name)) if done else "not run",
             }
         )
     return table(rows, "Upstream's five rows beside ours")
@@ -65,3 +66,53 @@ def pool_sizes(arms: dict[str, Arm]) -> Card:
         if isinstance(arm.value, dict) and "pool" in arm.records
     ]
     return table(rows, "Tokens that each request gets at the smallest pool")
+
+
+def gap_configurations() -> list[list[int]]:
+    """The block size, maximum length and speculative blocks of each row of upstream's gap table."""
+    return [[int(row[key]) for key in ("block", "max_length", "speculative")] for row in _upstream("pool-gaps.csv")]
+
+
+def pool_gaps(arm: Arm) -> Card:
+    """Upstream's gap table beside an arm that returned [smallest pool, longest prompt, the same with one more]."""
+    rows = []
+    for theirs, (pool, longest, with_one_more) in zip(_upstream("pool-gaps.csv"), arm.value or [], strict=False):
+        longest_possible = int(theirs["max_length"]) - 1  # a prompt must leave room for one token
+        differences = ["pool"] * (pool != int(theirs["smallest_pool"]))
+        differences += ["servable"] * (longest != min(int(theirs["servable"]), longest_possible))
+        rows.append(
+            {
+                "Block": theirs["block"],
+                "Max length": theirs["max_length"],
+                "Speculative": theirs["speculative"],
+                "Need": theirs["need"],
+                "Upstream's pool": theirs["smallest_pool"],
+                "Our pool": pool,
+                "Upstream's servable": theirs["servable"],
+                "Our longest prompt": longest,
+                "One more block": "closes the gap" if with_one_more == longest_possible else f"serves {with_one_more}",
+                "We differ in": ", ".join(differences),
+            }
+        )
+    return table_of([arm], rows, "Upstream's gap table, recomputed")
+
+
+def pool_rivals(stock: Arm, fixes: dict[str, Arm]) -> Card:
+    """What each build gives each request. A cell is marked where stock served more."""
+
+    def entry(arm: Arm, name: str) -> str:
+        if not isinstance(arm.value, dict):
+            return arm.detail
+        got, before = arm.value[name], stock.value[name]
+        if not isinstance(got, dict):
+            return str(got)
+        if got["finish"] is None:
+            return "stuck"
+        count = len(got["tokens"])
+        if before["finish"] and count < len(before["tokens"]):
+            return f"wrongly cut to {count}" if count else "wrongly refused"
+        return f"{count} token{'s' * (count > 1)}" if count else "refused"
+
+    arms = {"stock": stock} | ran(fixes)
+    rows = [{"": name} | {build: entry(arm, name) for build, arm in arms.items()} for name in stock.value or []]
+    return table_of([stock], rows, "Each fix at its smallest pool")

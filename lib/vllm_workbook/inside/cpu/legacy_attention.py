@@ -1,4 +1,4 @@
-"""The attention stand-ins, behind the backend interface of releases up to 0.11.0."""
+"""The attention stand-ins, behind the backend interface of releases up to 0.11.x."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The CPU platform of releases up to 0.11.0, pointed at an attention backend that needs no compiled op."""
+"""The CPU platform of releases up to 0.11.x, pointed at an attention backend that needs no compiled op."""
 
 from typing import Any
 

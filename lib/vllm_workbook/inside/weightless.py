@@ -1,0 +1,81 @@
+"""vLLM's real engine, scheduler and cache planner over an executor that computes nothing."""
+
+import functools
+from concurrent.futures import Future
+from typing import Any
+
+from .planning import describe_layer
+
+TOKEN = 7  # what every request is answered with
+
+
+class _NoModel:
+    supported_tasks = ("generate",)
+    max_concurrent_batches = 1
+
+    def __init__(self, hybrid_speculative_blocks: int | None, config: Any) -> None:
+        import torch
+
+        block, dtype = config.cache_config.block_size, torch.float32
+        self.requests: dict[str, Any] = {}
+        attention = describe_layer("FullAttention", block_size=block, num_kv_heads=1, head_size=32, dtype=dtype)
+        self._layers = {"model.layers.0.attention": attention}
+        if hybrid_speculative_blocks is not None:
+            self._layers["model.layers.1.state"] = describe_layer(
+                "Mamba",
+                block_size=block,
+                shapes=((block, 2 * 32),),  # the same page as the attention layer's keys and values
+                dtypes=(dtype,),
+                mamba_cache_mode="align",
+                enable_prefix_caching=True,
+                num_speculative_blocks=hybrid_speculative_blocks,
+            )
+
+    def get_kv_cache_specs(self) -> list[dict[str, Any]]:
+        return [self._layers]
+
+    get_kv_cache_layer_configs = get_kv_cache_specs
+
+    def get_supported_kv_cache_layouts(self) -> list[list[str]]:
+        return [["LBHNC"]]
+
+    def determine_available_memory(self) -> list[int]:
+        return [2**30]
+
+    def _ignore(self, *_: Any, **__: Any) -> list[Any]:
+        return []
+
+    initialize_from_config = compile_or_warm_up_model = collective_rpc = shutdown = _ignore
+    reset_mm_cache = set_kv_cache_layout = set_mamba_block_size = _ignore
+
+    def execute_model(self, step: Any, non_block: bool = False) -> Any:
+        from vllm.v1.outputs import ModelRunnerOutput
+
+        ids = list(step.num_scheduled_tokens)
+        requests = [self.requests[key] for key in ids]
+        fields = {
+            "req_ids": ids,
+            "req_id_to_index": {key: index for index, key in enumerate(ids)},
+            "sampled_token_ids": [[TOKEN] * (r.num_computed_tokens >= r.num_tokens) for r in requests],
+            "logprobs": None,
+            "prompt_logprobs_dict": {},
+            "pooler_output": [],
+        }
+        output = ModelRunnerOutput(**{k: v for k, v in fields.items() if k in ModelRunnerOutput.__dataclass_fields__})
+        if not non_block:
+            return output
+        future: Future[Any] = Future()
+        future.set_result(output)
+        return future
+
+
+def start_weightless(engine_args: dict[str, Any], hybrid_speculative_blocks: int | None = None) -> Any:
+    """An `LLMEngine` with one attention layer. Given a number of speculative blocks, it has a Mamba layer too."""
+    from vllm import EngineArgs, LLMEngine
+    from vllm.usage.usage_lib import UsageContext
+
+    config = EngineArgs(**engine_args).create_engine_config(UsageContext.ENGINE_CONTEXT)
+    engine = LLMEngine(config, functools.partial(_NoModel, hybrid_speculative_blocks), log_stats=False)
+    core = engine.engine_core.engine_core
+    core.model_executor.requests = core.scheduler.requests
+    return engine

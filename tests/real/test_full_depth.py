@@ -1,0 +1,118 @@
+"""`make test-full`: the tables of rival fixes and sweeps, against the values that they should have."""
+
+import functools
+
+import nbformat
+import pytest
+
+from tests.support import result_in, workbook
+from vllm_workbook.catalogue import defects
+
+pytestmark = [pytest.mark.build, pytest.mark.full]
+
+
+@pytest.fixture(scope="module")
+def full(tmp_path_factory):
+    @functools.cache
+    def folder_of(defect):
+        folder = tmp_path_factory.mktemp("full")
+        workbook("run", defect, "-p", "depth", "full", cwd=folder)
+        return folder / "out" / defect
+
+    return folder_of
+
+
+def table(folder, caption):
+    """The rows of the notebook's table with this caption, without the header."""
+    cells = nbformat.read(folder / "notebook.ipynb", as_version=4).cells
+    texts = [output.data["text/plain"] for cell in cells for output in cell.get("outputs", []) if "data" in output]
+    [text] = [text for text in texts if text.startswith(caption)]
+    return [[cell.strip() for cell in line.split("|")] for line in text.splitlines()[2:]]
+
+
+@pytest.mark.parametrize("defect", defects())
+def test_the_verdict_holds_at_full_depth(full, defect):
+    assert result_in(full(defect))["verdict"] == "fix-confirmed"
+
+
+def test_lora_fails_and_is_fixed_on_the_second_runner(full):
+    arms = [arm for arm in result_in(full("lora-same-name"))["arms"] if arm["env"]["VLLM_USE_V2_MODEL_RUNNER"] == "1"]
+    assert [arm["outcome"] for arm in arms] == ["healthy", "symptom", "healthy"]
+    assert all("Using V2 Model Runner" in (full("lora-same-name") / arm["log"]).read_text() for arm in arms)
+
+
+def test_priority_rivals(full):
+    assert table(full("priority-preemption"), "Each fix on each workload") == [
+        ["stock", "ValueError in append_row", "wrong answer", "wrong answer", "right, but a preempted request runs"],
+        ["first draft", *["KeyError in schedule"] * 4],
+        ["as merged", "right", "right", "right", "right, but a running request is skipped"],
+        ["the fix above", *["right"] * 4],
+    ]
+
+
+def test_the_search_shrinks_each_fault_and_finds_none_in_the_complete_fix(full):
+    faults, workloads = table(full("priority-preemption"), "What a seeded search finds")
+    assert faults[1:] == ["a preempted request runs", "KeyError", "a running request is skipped", "none"]
+    # It takes a victim and its evictor, and a third request to be skipped.
+    assert [workload.count("(") for workload in workloads[1:4]] == [2, 2, 3]
+    assert workloads[4] == "none in 4000 tried"
+
+
+def test_pool_rivals(full):
+    assert table(full("pool-minimum"), "Each fix at its smallest pool") == [
+        ["smallest pool", "69", "70", "69", "69", "69"],
+        ["(1007, 1)", *["1 token"] * 5],
+        ["(1008, 1)", "1 token", "1 token", "wrongly refused", "1 token", "1 token"],
+        ["(1009, 1)", "stuck", "1 token", "refused", "refused", "refused"],
+        ["(1000, 8)", *["8 tokens"] * 5],
+        ["(1000, 9)", "9 tokens", "9 tokens", "wrongly cut to 8", "9 tokens", "9 tokens"],
+        ["(1000, 24)", "stuck", "24 tokens", "8 tokens", "9 tokens", "refused"],
+        ["(1000, 24), stops at once", *["1 token"] * 4, "wrongly refused"],
+        ["max_model_len=-1 with 69 blocks picks", "1024", "1008", "1024", "1024", "1024"],
+        ["and its longest prompt gets", "stuck", "1 token", "refused", "refused", "refused"],
+    ]
+
+
+def test_the_gap_table(full):
+    rows = table(full("pool-minimum"), "Upstream's gap table")
+    assert len(rows) == 14
+    for block, length, speculative, need, _, pool, servable, longest, one_more, marks in rows:
+        assert (pool, one_more) == (need, "closes the gap")
+        assert int(longest) == (int(length) - 1) // int(block) * int(block)
+        assert marks == ("" if speculative == "3" else "pool, servable" if servable == length else "pool")
+
+
+def test_the_stall_on_a_server(full):
+    assert table(full("pool-minimum"), "Stock, as a client")[:6] == [
+        ["full prompt", "no answer", "answered"],
+        ["small, behind it", "no answer", "answered"],
+        ["/health", "200", "200"],
+        ["num_requests_running", "0.0", "0.0"],
+        ["num_requests_waiting", "2.0", "0.0"],
+        ["kv_cache_usage_perc", "0.0", "0.0"],
+    ]
+
+
+def test_exactly_the_splits_with_an_empty_group_fail(full):
+    failure = "StopIteration in allocate_kv_cache"
+    assert table(full("pp-hybrid-kv"), "The tiny model") == [
+        ["[1, 3]", failure, "right"],
+        ["[2, 2]", "right", "right"],
+        ["[3, 1]", failure, "right"],
+    ]
+    assert table(full("pp-hybrid-kv"), "The reported model") == [
+        ["no group is empty", "none", "4 to 44", "none"],
+        ["a group is empty", "1 to 47", "1 to 3, 45 to 47", "1 to 47"],
+        ["StopIteration", "1 to 47", "1 to 3, 45 to 47", "none"],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("release", "options", "verdict"),
+    [("0.35.0", ["--no-fix"], "reproduced"), ("0.35.0", [], "fix-confirmed"), ("0.11.2", [], "reproduced")],
+)
+def test_the_adapter_list_on_other_releases(tmp_path, release, options, verdict):
+    workbook("run", "lora-modules-list", "--vllm", release, *options, cwd=tmp_path)
+    result = result_in(tmp_path / "out/lora-modules-list")
+    assert result["verdict"] == verdict
+    assert [arm["outcome"] for arm in result["arms"] if arm["role"] == "stock"] == ["symptom"] * 2
