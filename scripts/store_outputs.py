@@ -7,7 +7,7 @@ from typing import Any
 import nbformat
 from nbclient import NotebookClient
 
-from vllm_workbook.builds.build import find, obtain
+from vllm_workbook.builds.sources import find, obtain
 from vllm_workbook.parameters import declared
 
 

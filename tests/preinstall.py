@@ -2,7 +2,7 @@
 
 import pytest
 
-from vllm_workbook.builds.build import find, obtain
+from vllm_workbook.builds.sources import find, obtain
 from vllm_workbook.parameters import declared
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from vllm_workbook.builds.build import find, obtain
+from vllm_workbook.builds.sources import find, obtain
 
 ROOT = Path(__file__).parents[1]
 COMMAND = [sys.executable, "-m", "vllm_workbook"]

@@ -9,15 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .case import Case
+    from .check import Check
     from .expectations import AllDifferent, Prefix, Raises, Stalls, WrongAnswer
     from .models import request
     from .runner.job import Engine
 
-__all__ = ["AllDifferent", "Case", "Engine", "Prefix", "Raises", "Stalls", "WrongAnswer", "request"]
+__all__ = ["AllDifferent", "Case", "Check", "Engine", "Prefix", "Raises", "Stalls", "WrongAnswer", "request"]
 
 # Imported on first use, so that the command line starts quickly.
 _HOMES = {
     "Case": "case",
+    "Check": "check",
     "Engine": "runner.job",
     "request": "models",
 } | dict.fromkeys(["AllDifferent", "Prefix", "Raises", "Stalls", "WrongAnswer"], "expectations")

@@ -5,38 +5,47 @@ import itertools
 import os
 import platform
 import re
-from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 
-from .builds.build import Build, find, obtain
+from .builds.build import Build
 from .builds.patches import Patch
+from .builds.sources import find, obtain
+from .errors import InputError, SetupError
 from .folders import RESULT_FOLDER, claim
 from .inside import settings
-from .locations import cache_folder
+from .locations import cache_folder, hold
 from .report.redact import redact_tree, redactor
-from .result import ArmRecord, Level, Outcome, PatchRecord, Result, Role, Verdict
+from .result import ArmRecord, PatchRecord, Result, Role, Verdict
 from .runner.choice import choose_device
-from .runner.devices import survey
+from .runner.devices import Device, survey
 from .runner.job import Job
 from .runner.run import Run, run
+from .verdict import decide
 
 _VALUE_IN_RESULT = 20_000  # characters
 
 
 class Bench:
-    def __init__(self, name: str, title: str, vllm: str, device: str, timeout: float) -> None:
+    def __init__(
+        self, name: str, title: str, vllm: str, device: str, timeout: float, most_gpus: int | None = 2
+    ) -> None:
+        if not isinstance(vllm, str):
+            raise InputError(f"Give the release as a string, such as '0.30.0': as a number it arrived as {vllm}.")
+        if not timeout > 0:
+            raise InputError(f"The time limit must be above 0 seconds, not {timeout}.")
         source = find(vllm)
         survey(device)  # refuses --device cuda before a slow install
+        hold()
         given = os.environ.get(RESULT_FOLDER)
         self.folder = Path(given) if given else claim(cache_folder("runs") / name)
-        self.timeout = timeout
+        self.timeout, self.clean = timeout, redactor()
         self.result = Result(defect=name, title=title, started=datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"))
         self.result.save(self.folder)
         self._numbers = itertools.count(1)
         self.stock = obtain(source)
         integrity = self.stock.check_integrity()
-        self.device = choose_device(device, self.stock, self.folder / "logs/gpu-trial.log")
+        self.device = choose_device(device, self.stock, self.folder / "logs/gpu-trial.log", most_gpus)
         self.result.environment = {
             "vLLM": f"{self.stock.version}: {self.stock.origin}",
             "Stock files": integrity,
@@ -64,58 +73,70 @@ class Bench:
         seconds = [arm.seconds for arm in self.result.arms if arm.outcome in ("healthy", "symptom")]
         return bool(seconds) and max(seconds) < self.timeout / 2
 
-    def run(
-        self, role: Role, label: str, level: Level, job: Job, build: Build, judge: Callable[[Run], tuple[Outcome, str]]
-    ) -> tuple[ArmRecord, Run]:
-        device, log = self.device.narrowed_to(job.gpus_needed), self.log_for(f"{role} {label}")
-        ran = run(job, build, device, log, self.timeout)
-        outcome, detail = judge(ran)
+    def compare_with(self, fixed: Build) -> Build:
+        """Take another build as the fix. It must be as sound as stock, and able to use the same device."""
+        fixed.check_integrity()
+        if self.device.kind == "cuda" and fixed.python != self.stock.python:
+            choose_device("cuda", fixed, self.folder / "logs/gpu-trial-fixed.log", most_gpus=None)
+        self.result.environment["Fixed build"] = f"{fixed.version}: {fixed.origin}"
+        return fixed
+
+    def record(
+        self, role: Role, label: str, ran: Run, build: Build, device: Device, log: Path, inputs: str
+    ) -> ArmRecord:
+        """The facts of a run. Its outcome is "could-not-run" until someone judges it."""
         preconditions: dict[str, bool] = {}
-        for claim_, held in ran.events.get("precondition", []):
-            preconditions[claim_] = preconditions.get(claim_, False) or held
-        seen, clean = ran.identity, redactor()
-        engines = [settings.engine_arguments(device.kind, build.version, engine) for engine in job.engines]
-        record = ArmRecord(
+        for what, held in ran.events.get("precondition", []):
+            preconditions[what] = preconditions.get(what, False) or held
+        seen = ran.identity
+        return ArmRecord(
             role=role,
             label=label,
-            outcome=outcome,
-            detail=" ".join(detail.split()),
-            level=level,
+            outcome="could-not-run",
+            detail=ran.detail,
             device=device.kind,
             device_note=device.reason if device.kind != self.device.kind else "",
             vllm=seen.get("vllm"),
             log=str(log.relative_to(self.folder)),
-            inputs=job.fingerprint,
+            inputs=inputs,
             preconditions=preconditions,
             value=ran.value if len(str(ran.value)) <= _VALUE_IN_RESULT else "(too long to store)",
             failure=ran.failure,
             seconds=round(ran.seconds, 1),
             warm=ran.warm,
-            imported_from=clean(seen.get("package", "")),
-            patched_files=seen.get("hashes", {}),
+            imported_from=self.clean(seen.get("package", "")),
+            patched_files={
+                name: digest for name, digest in seen.get("hashes", {}).items() if name in build.patched_names
+            },
             versions=seen.get("versions", {}),
             stand_ins=sorted(set(ran.events.get("stand-in", []))),
             overrides=sorted(set(ran.events.get("override", []))),
-            engine_args=redact_tree(engines, clean),
-            env=redact_tree(settings.environment(device.kind, build.version, job.env), clean),
         )
+
+    def run(self, role: Role, label: str, job: Job, build: Build) -> tuple[ArmRecord, Run]:
+        device, log = self.device.narrowed_to(job.gpus_needed), self.log_for(f"{role} {label}")
+        ran = run(job, build, device, log, self.timeout)
+        record = self.record(role, label, ran, build, device, log, job.fingerprint)
+        engines = [settings.engine_arguments(device.kind, build.version, engine) for engine in job.engines]
+        record.engine_args = redact_tree(engines, self.clean)
+        record.env = redact_tree(settings.environment(device.kind, build.version, job.env), self.clean)
         return record, ran
 
-    def not_run(self, role: Role, label: str, level: Level, job: Job, why: str) -> tuple[ArmRecord, Run]:
-        log = self.log_for(f"{role} {label}")
+    def not_run(self, role: Role, label: str, job: Job, why: str) -> tuple[ArmRecord, Run]:
+        log, ran = self.log_for(f"{role} {label}"), Run("aborted", why)
         log.parent.mkdir(exist_ok=True)
         log.write_text(f"Not run: {why}\n", encoding="utf-8")
-        record = ArmRecord(
-            role=role,
-            label=label,
-            outcome="could-not-run",
-            detail=why,
-            level=level,
-            device=self.device.kind,
-            log=str(log.relative_to(self.folder)),
-            inputs=job.fingerprint,
-        )
-        return record, Run("aborted", why)
+        return self.record(role, label, ran, self.stock, self.device, log, job.fingerprint), ran
+
+    def decide(self, fix_in_play: bool, needs_control: bool = True, also_check: Build | None = None) -> None:
+        """Reach the verdict, unless a cached build was edited while the arms ran."""
+        try:
+            for build in {build.package: build for build in (self.stock, also_check) if build}.values():
+                build.check_integrity()
+        except SetupError as error:
+            self.conclude("inconclusive", str(error))
+        else:
+            self.conclude(*decide(self.result.arms, fix_in_play, needs_control))
 
     def conclude(self, verdict: Verdict, reason: str) -> None:
         self.result.verdict, self.result.reason = verdict, reason

@@ -9,20 +9,21 @@ from IPython.core.getipython import get_ipython
 
 from .arm import Arm
 from .bench import Bench
+from .builds.apply import apply_patches
 from .builds.build import Build
 from .builds.extras import extra_packages
 from .builds.patches import read_patch
 from .catalogue import find_defect
-from .errors import InputError, SetupError, unknown
+from .errors import InputError, unknown
 from .expectations import ANYTHING, Symptom
 from .inside.settings import smallest_block
 from .judge import judge
 from .models import Models
 from .report import cards, excerpts
 from .result import ArmRecord, Level, Role
-from .runner.job import Job
+from .runner.job import Engine, Job
 from .runner.run import Run
-from .verdict import decide
+from .sharing.scenario import Scenario as StoredScenario
 
 Scenario = Callable[..., Any]
 Depth = Literal["quick", "full"]
@@ -60,12 +61,8 @@ class Case:
         depth: Depth = "quick",
     ) -> None:
         self._defect = find_defect(defect)
-        if not isinstance(vllm, str | None):
-            raise InputError(f"Give the release as a string, such as '0.30.0': as a number it arrived as {vllm}.")
         if not isinstance(fix, bool):
             raise InputError(f"`fix` must be True or False, not {fix!r}.")
-        if not timeout > 0:
-            raise InputError(f"The time limit must be above 0 seconds, not {timeout}.")
         if depth not in ("quick", "full"):
             raise unknown("depth", depth, ["quick", "full"])
         paths = [patches] if isinstance(patches, str | Path) else patches
@@ -75,6 +72,7 @@ class Case:
         self._bench = Bench(defect, self._defect.title, vllm or self._defect.release, device, timeout)
         self._fixed: Build | None = None
         self._origins: dict[str, _Origin | None] = {}  # by log
+        self._kept: tuple[tuple[bool, ...], str] = (), ""
         self.models = Models(self._bench, self._defect)
         if self._own_patches and fix:
             self._fixed_build()  # a bad patch should not cost the user the stock arms' time
@@ -125,15 +123,10 @@ class Case:
         return excerpts.diffs(patches, folded=name is not None)
 
     def verdict(self) -> cards.Card:
+        self._bench.decide(fix_in_play=not self._no_fix)
         result = self._bench.result
-        try:
-            self._bench.stock.check_integrity()
-        except SetupError as error:
-            self._bench.conclude("inconclusive", str(error))
-        else:
-            verdict, reason = decide(result.arms, fix_in_play=not self._no_fix)
-            untried = f" ({_MISFIT})" if verdict == "reproduced" and self._no_fix == _MISFIT else ""
-            self._bench.conclude(verdict, reason + untried)
+        if result.verdict == "reproduced" and self._no_fix == _MISFIT:
+            self._bench.conclude("reproduced", f"{result.reason} ({_MISFIT})")
         return cards.verdict(result)
 
     def environment(self) -> cards.Card:
@@ -143,7 +136,7 @@ class Case:
         if self._fixed is None:
             stock = self._bench.stock
             patches = self._own_patches or [read_patch(self._defect.patch("fix", stock.version))]
-            self._fixed = stock.patched(patches)
+            self._fixed = apply_patches(stock, patches)
             self._bench.keep(patches, self._fixed)
         return self._fixed
 
@@ -175,40 +168,52 @@ class Case:
         for name in options.keys() - ArmOptions.__annotations__.keys():
             raise unknown("option", name, ArmOptions.__annotations__)
         job = Job.of(scenario, *arguments, env=options.get("env"))
-        label, level = options.get("label", rival or scenario.__name__), options.get("level", "engine")
+        label = options.get("label", rival or scenario.__name__)
         if why := self._why_skip(role, options):
             arm = Arm(label, "skipped", why, cards.note(f"The {role} arm {label!r} is skipped: {why}."))
             return arm if extra else arm._show()
         if packages := options.get("packages"):
             job = replace(job, import_paths=(str(extra_packages(self._bench.stock, packages)),))
-        record, ran = self._run(role, label, level, job, expect, options.get("symptom", self._symptom), rival)
+        record, ran = self._run(role, label, job, expect, rival)
+        expected = expect.value if isinstance(expect, Arm) else expect
+        outcome, detail = judge(ran, expected, options.get("symptom", self._symptom), self._bench.hang_counts())
+        record.outcome, record.detail, record.level = outcome, " ".join(detail.split()), options.get("level", "engine")
+        if role == "stock" and not extra:
+            self._keep_for_bundle(record, job, expected)
         self._record(record, self._bench.result.extras if extra else self._bench.result.arms)
         records: dict[str, list[Any]] = {}
         for name, value in ran.events.get("record", []):
             records.setdefault(name, []).append(value)
-        card = cards.arm(record, expect.value if isinstance(expect, Arm) else expect)
+        card = cards.arm(record, expected)
         arm = Arm(label, record.outcome, record.detail, card, ran.value, records, self.folder / record.log)
         return arm if extra else arm._show()
 
-    def _run(
-        self, role: Role, label: str, level: Level, job: Job, expect: Any, symptom: Symptom, rival: str | None
-    ) -> tuple[ArmRecord, Run]:
-        bench = self._bench
-        if isinstance(expect, Arm):
-            if expect.outcome != "healthy":
-                why = f"it needs the answer of {expect.label!r}, which is not healthy: {expect.detail}"
-                return bench.not_run(role, label, level, job, why)
-            expect = expect.value
-        build = bench.stock
+    def _run(self, role: Role, label: str, job: Job, expect: Any, rival: str | None) -> tuple[ArmRecord, Run]:
+        bench, build = self._bench, self._bench.stock
+        if isinstance(expect, Arm) and expect.outcome != "healthy":
+            why = f"it needs the answer of {expect.label!r}, which is not healthy: {expect.detail}"
+            return bench.not_run(role, label, job, why)
         if rival not in (None, "fix"):
             patch = read_patch(self._defect.patch(str(rival), build.version))
             try:
-                build = build.patched([patch])
+                build = apply_patches(build, [patch])
             except InputError as error:
-                return bench.not_run(role, label, level, job, str(error))
+                return bench.not_run(role, label, job, str(error))
         elif role == "fixed":
             build = self._fixed_build()
-        return bench.run(role, label, level, job, build, lambda ran: judge(ran, expect, symptom, bench.hang_counts()))
+        return bench.run(role, label, job, build)
+
+    def _keep_for_bundle(self, record: ArmRecord, job: Job, expected: Any) -> None:
+        """repro.py is made from one stock arm: the first with the symptom, at engine level if there is one."""
+        rank = (record.outcome == "symptom", record.level == "engine")
+        if rank > self._kept[0] or record.label == self._kept[1]:
+            self._kept = rank, record.label
+            engines = [index for index, argument in enumerate(job.arguments) if isinstance(argument, Engine)]
+            fields = {name: getattr(job, name) for name in ("source", "function", "arguments", "env")}
+            stored = StoredScenario(
+                label=record.label, engines=engines, expected=repr(expected), models=self.models._recipes, **fields
+            )
+            stored.save(self.folder)
 
     def _record(self, record: ArmRecord, arms: list[ArmRecord]) -> None:
         """Running a JupyterLab cell again replaces its arms, except true repeats, which must agree."""

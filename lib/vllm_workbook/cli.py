@@ -5,6 +5,7 @@ import os
 import sys
 import traceback
 from pathlib import Path
+from typing import Any
 
 import click
 from rich.console import Console
@@ -21,6 +22,14 @@ def _positive(_context: click.Context, _option: click.Parameter, seconds: float 
 
 
 _patch = click.option("--patch", "patches", multiple=True, metavar="FILE", help="A fix to try. May be repeated.")
+_pull_request = click.option(
+    "--pr",
+    "pull_requests",
+    multiple=True,
+    metavar="NUMBER",
+    help="Try a vLLM pull request's diff from GitHub. This runs its code on your machine.",
+)
+_BUILD = "A release, 'latest', a checkout as FOLDER or FOLDER@REF, or an interpreter that has vLLM."
 _device = click.option("--device", metavar="auto|cpu|cuda", help="auto, the default, takes CUDA if it works here.")
 _timeout = click.option(
     "--timeout", type=float, callback=_positive, metavar="SECONDS", help="The time limit of each arm (600)."
@@ -52,8 +61,9 @@ def list_defects() -> None:
 @workbook.command()
 @click.argument("names", nargs=-1, metavar="[DEFECT]...")
 @click.option("--all", "everything", is_flag=True, help="Run every catalogued defect.")
-@click.option("--vllm", metavar="BUILD", help="A release, 'latest', or the path of an interpreter that has vLLM.")
+@click.option("--vllm", metavar="BUILD", help=_BUILD)
 @_patch
+@_pull_request
 @click.option("--no-fix", is_flag=True, help="Only find out whether the build has the defect.")
 @click.option("-p", "parameters", nargs=2, multiple=True, metavar="NAME VALUE", help="Set a notebook parameter.")
 @click.option("--out", type=Path, default="out", metavar="DIR", help="Results go to DIR/<defect>/ (out).")
@@ -65,6 +75,7 @@ def run(
     everything: bool,
     vllm: str | None,
     patches: tuple[str, ...],
+    pull_requests: tuple[str, ...],
     no_fix: bool,
     parameters: tuple[tuple[str, str], ...],
     out: Path,
@@ -84,7 +95,57 @@ def run(
         "timeout": timeout,
     }
     options = {name: value for name, value in flags.items() if value is not None}
-    sys.exit(run_defects(list(names), options, list(parameters), out))
+    sys.exit(run_defects(list(names), options, list(parameters), pull_requests, out))
+
+
+@workbook.command()
+@click.argument("script", type=Path)
+@click.argument("arguments", nargs=-1, metavar="[-- ARGUMENT...]")
+@click.option("--vllm", required=True, metavar="BUILD", help=_BUILD)
+@_patch
+@_pull_request
+@click.option("--fixed", metavar="BUILD", help="Another build to take as the fix.")
+@click.option("--symptom", metavar="REGEX", help="What the defect prints, or 'timeout'. By default, any failure.")
+@click.option("--repeat", type=int, default=1, metavar="N", help="Run each arm N times. The runs must agree.")
+@click.option("--out", type=Path, default="out", metavar="DIR", help="Where the results go (out).")
+@_device
+@_timeout
+def check(**options: Any) -> None:
+    """Run a script or pytest file on stock vLLM and on a fix.
+
+    The script is healthy when it exits 0. Exit status 125 means that it could not judge.
+    """
+    from .commands.check import CheckOptions, check_script
+
+    sys.exit(check_script(CheckOptions(**options)))
+
+
+@workbook.command()
+@click.argument("folder", type=Path, metavar="RESULT_DIR")
+def bundle(folder: Path) -> None:
+    """Write pr-comment.md, repro.py and evidence.zip into a result folder. Nothing is posted."""
+    from .sharing.bundle import write_bundle
+
+    result, files = write_bundle(folder)
+    print(f"{result.verdict}. Read these before you share them:", *files, sep="\n")
+
+
+@workbook.command()
+def doctor() -> None:
+    """Say what this machine can run, and why not."""
+    from .commands.doctor import diagnose
+
+    sys.exit(diagnose())
+
+
+@workbook.command()
+@click.argument("names", nargs=-1, metavar="[NAME]...")
+@click.option("--all", "everything", is_flag=True, help="Remove everything that is not in use.")
+def clean(names: tuple[str, ...], everything: bool) -> None:
+    """List the cache with sizes, or remove the named entries."""
+    from .commands import clean
+
+    sys.exit(clean.clean(list(names), everything))
 
 
 def main() -> None:

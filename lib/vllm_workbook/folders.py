@@ -2,6 +2,7 @@
 
 import fcntl
 import itertools
+import json
 import os
 import shutil
 from pathlib import Path
@@ -9,7 +10,18 @@ from pathlib import Path
 from .errors import InputError
 
 RESULT_FOLDER = "VLLM_WORKBOOK_RESULT"  # how the command line tells a notebook where to write
-_OURS = ("result.json", "notebook.ipynb", "report.html", "logs", "patches")
+# result.json comes first, and so goes last: it marks the others as ours.
+REPLACED = (
+    "result.json",
+    "notebook.ipynb",
+    "report.html",
+    "scenario.json",
+    "pr-comment.md",
+    "evidence.zip",
+    "logs",
+    "patches",
+    "script",
+)
 _claimed: set[Path] = set()
 
 
@@ -22,14 +34,21 @@ def claim(wanted: Path) -> Path:
     try:
         candidates = (wanted if n == 1 else wanted.with_name(f"{wanted.name}-{n}") for n in itertools.count(1))
         folder = next(candidate for candidate in candidates if _lock(candidate))
-        leftovers = [folder / name for name in _OURS if (folder / name).exists()]
-        if leftovers and not (folder / "result.json").exists():
+        leftovers = [folder / name for name in REPLACED if (folder / name).exists()]
+        if leftovers and not _holds_a_result(folder):
             raise InputError(f"{leftovers[0]} is not from an earlier run, and would be replaced. Choose another --out.")
         for path in reversed(leftovers):
             shutil.rmtree(path) if path.is_dir() else path.unlink()
     except OSError as error:
         raise InputError(f"Cannot write results to {wanted}: {error.strerror}.") from None
     return folder
+
+
+def _holds_a_result(folder: Path) -> bool:
+    try:
+        return {"format", "verdict", "arms"} <= set(json.loads((folder / "result.json").read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return False
 
 
 def _lock(folder: Path) -> bool:

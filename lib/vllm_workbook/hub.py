@@ -27,3 +27,9 @@ def _download(name: str) -> Path:
     except Exception as error:  # the client raises its own errors, its HTTP library's and OSError
         said = str(error).strip().partition("\n")[0]
         raise InputError(f"{name} is not a folder, and the Hugging Face Hub did not serve it: {said}") from None
+
+
+def hub_id_of(folder: Path) -> str | None:
+    """The repository that a folder in the Hub's cache is a snapshot of."""
+    repository = folder.parent.parent.name
+    return repository.removeprefix("models--").replace("--", "/") if repository.startswith("models--") else None

@@ -41,7 +41,11 @@ def judge_abrupt_end(run: Run, hang_counts: bool) -> Outcome:
 def is_our_trouble(failure: Failure) -> bool:
     """Whether the machine or the workbook's CPU mode caused it, and so it says nothing about vLLM."""
     text = f"{failure.type}: {failure.message}"
-    return bool(_MACHINE_TROUBLE.search(text) or _NO_KERNEL.search(text))
+    return bool(_MACHINE_TROUBLE.search(text) or is_missing_kernel(text))
+
+
+def is_missing_kernel(text: str) -> bool:
+    return bool(_NO_KERNEL.search(text))
 
 
 def summarise(failure: Failure) -> str:

@@ -1,5 +1,6 @@
 """Where the shipped files and the cache are."""
 
+import fcntl
 import hashlib
 import json
 import os
@@ -51,6 +52,33 @@ def cache_lock(name: str, waiting: str | None = None) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+EVERYTHING = "everything"
+_held: dict[Path, int] = {}
+
+
+def _use_lock(name: str) -> Path:
+    return cache_folder("locks") / f"use-{name}.lock"
+
+
+def hold(name: str = EVERYTHING) -> None:
+    """Keep `clean` away from a build, and from what builds share, for as long as this process lives."""
+    for path in {_use_lock(name), _use_lock(EVERYTHING)} - _held.keys():
+        _held[path] = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+        fcntl.flock(_held[path], fcntl.LOCK_SH)
+
+
+@contextmanager
+def unused(name: str) -> Iterator[bool]:
+    """Whether no process holds it. If none does, none can until the block ends."""
+    with _use_lock(name).open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            free = True
+        except BlockingIOError:
+            free = False
+        yield free
 
 
 def made_once(kind: str, recipe: object, fill: Callable[[Path], object]) -> Path:

@@ -12,7 +12,7 @@ from typing import Any
 from .bench import Bench
 from .catalogue import Defect
 from .errors import InputError, SetupError
-from .hub import fetch
+from .hub import fetch, hub_id_of
 from .inside.models.counting import PROMPT_TOKENS, build_counting_model
 from .inside.models.pets import build_adapters, build_pet_model
 from .inside.models.reference import write_reference
@@ -20,6 +20,7 @@ from .locations import made_once
 from .runner.devices import Device
 from .runner.job import Job
 from .runner.run import run
+from .sharing.scenario import Recipe
 
 Request = dict[str, Any]
 _PREPARATION_SECONDS = 1800  # not the arms' limit: a user who shortens that still wants a model
@@ -70,6 +71,7 @@ class Models:
 
     def __init__(self, bench: Bench, defect: Defect) -> None:
         self._bench, self._defect = bench, defect
+        self._recipes: dict[str, Recipe] = {}
 
     def for_requests(self, name: str, requests: Sequence[Request], *, tiny: str) -> Model:
         """A model, with transformers' answers to the requests. `tiny` is the architecture of the tiny one."""
@@ -94,13 +96,18 @@ class Models:
         return str(folder), [str(path) for path in paths]
 
     def _note(self, what: str, name: str, folders: list[Path]) -> None:
+        self._recipes |= {str(folder): Recipe(hub_id=hub_id) for folder in folders if (hub_id := hub_id_of(folder))}
         self._bench.result.environment[what] = f"{name}; weights' SHA-256 {_files_hash(folders, '*.safetensors')}"
 
     def _built(self, builder: Callable[..., None], *arguments: Any, depends_on: str = "") -> Path:
         """The folder that `builder` fills, made once for each version of it, its inputs and the build."""
         source = Path(inspect.getfile(builder)).read_text()
         recipe = [source, builder.__name__, arguments, self._bench.stock.key, depends_on]
-        return made_once("models", recipe, lambda folder: self._prepare(builder, folder, *arguments))
+        made = made_once("models", recipe, lambda folder: self._prepare(builder, folder, *arguments))
+        self._recipes[str(made)] = Recipe(
+            module=builder.__module__, builder=builder.__name__, arguments=list(arguments)
+        )
+        return made
 
     def _prepare(self, function: Callable[..., None], *arguments: Any) -> None:
         job, log = Job.of(function, *arguments, uses_vllm=False), self._bench.log_for(function.__name__)

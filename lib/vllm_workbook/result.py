@@ -18,6 +18,7 @@ class ArmRecord(BaseModel):
     label: str
     outcome: Outcome
     detail: str
+    warning: str = ""
     level: Level = "engine"
     device: str = ""
     vllm: str | None = None  # as seen inside the process
@@ -44,6 +45,13 @@ class PatchRecord(BaseModel):
     path: str  # of its copy in the result folder
 
 
+class ScriptRecord(BaseModel):
+    name: str  # its copy is in the result folder's script/
+    arguments: list[str] = []
+    symptom: str | None = None
+    is_pytest: bool = False
+
+
 class Result(BaseModel):
     format: Literal[1] = 1
     defect: str
@@ -55,6 +63,7 @@ class Result(BaseModel):
     arms: list[ArmRecord] = []
     extras: list[ArmRecord] = []  # rival fixes and sweeps, which have no say in the verdict
     patches: list[PatchRecord] = []
+    script: ScriptRecord | None = None  # for `check`
     environment: dict[str, str] = {}
 
     def save(self, folder: Path) -> None:

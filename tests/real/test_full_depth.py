@@ -116,3 +116,20 @@ def test_the_adapter_list_on_other_releases(tmp_path, release, options, verdict)
     result = result_in(tmp_path / "out/lora-modules-list")
     assert result["verdict"] == verdict
     assert [arm["outcome"] for arm in result["arms"] if arm["role"] == "stock"] == ["symptom"] * 2
+
+
+@pytest.mark.parametrize("defect", defects())
+def test_the_exported_script_confirms_the_fix(full, defect, tmp_path):
+    assert workbook("bundle", full(defect), cwd=tmp_path).returncode == 0
+    assert "vllm_workbook" not in (full(defect) / "repro.py").read_text()
+    release = defects()[defect].release
+    workbook(
+        "check",
+        full(defect) / "repro.py",
+        "--vllm",
+        release,
+        "--patch",
+        defects()[defect].patch("fix", release),
+        cwd=tmp_path,
+    )
+    assert result_in(tmp_path / "out")["verdict"] == "fix-confirmed"

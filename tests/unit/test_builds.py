@@ -8,8 +8,8 @@ from collections import namedtuple
 import pytest
 
 from vllm_workbook.builds import install
-from vllm_workbook.builds.build import find
 from vllm_workbook.builds.record import differences
+from vllm_workbook.builds.sources import find
 from vllm_workbook.catalogue import defects
 from vllm_workbook.errors import InputError, SetupError
 
@@ -29,7 +29,7 @@ def test_spellings_of_a_release(name):
     [
         ("0.30.7", "nearest are 0.29.0, 0.30.0, 0.31.0, 0.32.0"),
         ("newest", "not a vLLM release"),
-        ("/no/such/python", "no Python interpreter"),
+        ("/no/such/python", "no checkout or Python interpreter"),
         (sys.executable, "has no vLLM"),
         (__file__, "not a Python interpreter"),
     ],

@@ -79,7 +79,7 @@ def test_a_result_folder_loses_only_earlier_results(tmp_path):
     (tmp_path / "notebook.ipynb").write_text("mine")
     with pytest.raises(InputError, match="not from an earlier run"):
         claim(tmp_path)
-    (tmp_path / "result.json").write_text("{}")
+    (tmp_path / "result.json").write_text('{"format": 1, "verdict": "reproduced", "arms": []}')
     (tmp_path / "notes.txt").write_text("mine")
     assert [path.name for path in claim(tmp_path).iterdir()] == ["notes.txt"]
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from vllm_workbook.builds.apply import apply_patches
 from vllm_workbook.builds.build import Build
 from vllm_workbook.builds.overlay import lay_overlay
 from vllm_workbook.builds.patches import SIZE_LIMIT, read_patch
@@ -33,7 +34,7 @@ def apply(tmp_path):
 
     def applied(content):
         (tmp_path / "fix.diff").write_bytes(content.encode() if isinstance(content, str) else content)
-        return Build(tmp_path / "python", package, "1.0").patched([read_patch(tmp_path / "fix.diff")])
+        return apply_patches(Build(tmp_path / "python", package, "1.0"), [read_patch(tmp_path / "fix.diff")])
 
     yield applied
     assert {path.read_text() for path in package.rglob("*") if path.is_file()} == {BEFORE}

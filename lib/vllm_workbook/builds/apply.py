@@ -5,18 +5,22 @@ import re
 import shutil
 import subprocess
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from ..errors import InputError, SetupError
+from .build import Build
 from .patches import FileDiff, Patch
 
 
-def apply_patches(package: Path, version: str, patches: list[Patch]) -> tuple[dict[str, bytes | None], list[str]]:
-    """The new contents of each changed file (None if deleted), and remarks for the report."""
+def apply_patches(build: Build, patches: list[Patch]) -> Build:
+    """The build with the patches on top, and remarks on them for the report."""
+    if not patches:
+        return build
     if shutil.which("git") is None:
         raise SetupError("Applying a patch needs git, which is not on PATH.")
     names = sorted({name for patch in patches for diff in patch.files for name in (diff.old, diff.new) if name})
-    before = {name: _read(package.parent / name) for name in names}
+    before = {name: build.read(name) for name in names}
     notes = []
     with tempfile.TemporaryDirectory(prefix="vllm-workbook-") as scratch:
         tree = Path(scratch)
@@ -25,25 +29,26 @@ def apply_patches(package: Path, version: str, patches: list[Patch]) -> tuple[di
                 (tree / name).parent.mkdir(parents=True, exist_ok=True)
                 (tree / name).write_bytes(content)
         for patch in patches:
-            notes += [f"{patch.name}: {note}" for note in _apply(tree, package, version, patch)]
+            notes += [f"{patch.name}: {note}" for note in _apply(tree, build, patch)]
         after = {name: _read(tree / name) for name in names}
-    return {name: content for name, content in after.items() if content != before[name]}, notes
+    changes = {name: content for name, content in after.items() if content != before[name]}
+    return replace(build, changes=build.changes | changes, patched_names=frozenset(changes), notes=tuple(notes))
 
 
 def _read(path: Path) -> bytes | None:
     return path.read_bytes() if path.is_file() else None
 
 
-def _apply(tree: Path, package: Path, version: str, patch: Patch) -> list[str]:
+def _apply(tree: Path, build: Build, patch: Patch) -> list[str]:
     whole = "".join(diff.for_git() for diff in patch.files)
     if _git(tree, whole, "--check").returncode and not _git(tree, whole, "--check", "--reverse").returncode:
-        raise InputError(f"The patch {patch.name} is already in this release (vLLM {version}).")
+        raise InputError(f"The patch {patch.name} is already in this release (vLLM {build.version}).")
     notes = [f"left out {', '.join(patch.left_out)}, outside the vllm package"] if patch.left_out else []
     for diff in patch.files:
         done = _git(tree, diff.for_git(), "--verbose")
         if done.returncode:
-            why = _explain(diff, done.stderr, tree, package)
-            raise InputError(f"The patch {patch.name} does not apply to vLLM {version}: {why}")
+            why = _explain(diff, done.stderr, tree, build)
+            raise InputError(f"The patch {patch.name} does not apply to vLLM {build.version}: {why}")
         for hunk, offset in re.findall(r"Hunk #(\d+) succeeded at \d+ \(offset (-?\d+) line", done.stderr):
             notes.append(f"hunk {hunk} of {diff.name} applied at an offset of {offset} lines")
     return notes
@@ -61,9 +66,9 @@ def _git(tree: Path, diff: str, *options: str) -> subprocess.CompletedProcess[st
     return subprocess.run(command, input=diff, cwd=tree, env=environment, capture_output=True, encoding="utf-8")
 
 
-def _explain(diff: FileDiff, stderr: str, tree: Path, package: Path) -> str:
+def _explain(diff: FileDiff, stderr: str, tree: Path, build: Build) -> str:
     if diff.old and not (tree / diff.old).exists():
-        namesakes = sorted(str(path.relative_to(package.parent)) for path in package.rglob(Path(diff.old).name))
+        namesakes = [name for name in build.sources() if Path(name).name == Path(diff.old).name]
         hint = f" It may have moved to {', '.join(namesakes[:8])}." if namesakes else ""
         return f"it has no {diff.old}.{hint}"
     if failed := re.search(r"patch failed: .*:(\d+)", stderr):

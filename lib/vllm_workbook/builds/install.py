@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import sys
 import threading
@@ -12,13 +13,13 @@ from datetime import date, timedelta
 from pathlib import Path
 
 from ..errors import SetupError
-from ..locations import DATA, cache_folder, cache_lock, progress
+from ..locations import DATA, cache_folder, cache_lock, cache_root, hold, progress
 from .record import differences
-from .releases import Release
+from .releases import Release, known_releases
 from .uv import uv
 
 NEEDED_BYTES = 11 * 10**9
-_READY = "ready"  # written last, so a folder without it is an interrupted install
+READY = "ready"  # written last, so a folder without it is an interrupted install
 
 
 def lock_file(release: Release) -> Path | None:
@@ -26,16 +27,26 @@ def lock_file(release: Release) -> Path | None:
     return path if path.exists() else None
 
 
+def locked_releases() -> list[Release]:
+    return [release for release in known_releases() if lock_file(release)]
+
+
+def cuda_of(release: Release) -> int:
+    """The major version of CUDA that a locked release's torch was built for."""
+    lock = (DATA / "locks" / f"{release}.txt").read_text()
+    return int(re.findall(r"^nvidia-cuda-runtime(?:-cu\d+)?==(\d+)", lock, re.MULTILINE)[0])
+
+
 def build_folder(release: Release) -> Path:
     """Named after the lock too, so that a workbook with another lock never uses or removes this build."""
     lock = lock_file(release)
     suffix = hashlib.sha256(lock.read_bytes()).hexdigest()[:8] if lock else "unlocked"
-    return cache_folder("builds") / f"{release}-{suffix}"
+    return cache_root() / "builds" / f"{release}-{suffix}"
 
 
 def is_installed(release: Release) -> bool:
     folder = build_folder(release)
-    return (folder / _READY).exists() and (folder / "bin/python").exists()
+    return (folder / READY).exists() and (folder / "bin/python").exists()
 
 
 def package_in(folder: Path) -> Path:
@@ -44,13 +55,14 @@ def package_in(folder: Path) -> Path:
 
 def install(release: Release) -> Path:
     folder = build_folder(release)
+    hold(folder.name)
     if is_installed(release):
         return folder
     with cache_lock(folder.name, waiting=f"Waiting for another run to install vLLM {release}"):
         if is_installed(release):
             return folder
         shutil.rmtree(folder, ignore_errors=True)
-        _check_space(release, folder.parent)
+        _check_space(release, cache_folder("builds"))
         try:
             with _announced(f"Installing vLLM {release}"):
                 _fill(folder, release)
@@ -60,7 +72,7 @@ def install(release: Release) -> Path:
                     shutil.rmtree(folder)
                     _fill(folder, release)
             os.sync()  # the marker must not reach the disk before the files do
-            (folder / _READY).touch()
+            (folder / READY).touch()
         except BaseException as error:
             shutil.rmtree(folder, ignore_errors=True)
             if isinstance(error, (SetupError, OSError)):

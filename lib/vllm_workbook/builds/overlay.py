@@ -26,5 +26,7 @@ def lay_overlay(build: Build, site: Path) -> None:
             else:
                 (site / name).symlink_to(entry)
     for changed, content in build.changes.items():
-        if content is not None:
+        if isinstance(content, Path):
+            (site / changed).symlink_to(content)
+        elif content is not None:
             (site / changed).write_bytes(content)

@@ -59,10 +59,14 @@ def read_patch(path: Path) -> Patch:
             raw = file.read(SIZE_LIMIT + 1)
     except OSError as error:
         raise InputError(f"Cannot read the patch {path}: {error.strerror}.") from None
+    return parse_patch(path.name, raw)
+
+
+def parse_patch(name: str, raw: bytes) -> Patch:
     try:
-        return _parse(path.name, raw)
+        return _parse(name, raw)
     except InputError as error:
-        raise InputError(f"The patch {path.name} {error}") from None
+        raise InputError(f"The patch {name} {error}") from None
 
 
 def _parse(name: str, raw: bytes) -> Patch:

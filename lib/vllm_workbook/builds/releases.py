@@ -39,8 +39,8 @@ def find_release(text: str) -> Release:
         version = Version(re.sub(r"^\s*vllm\s*(==|[-@ ])\s*", "", text, flags=re.IGNORECASE))
     except InvalidVersion:
         raise InputError(
-            f"{text!r} is not a vLLM release or a Python interpreter. Give a number such as 0.30.0, "
-            "'latest', or the path of an interpreter that has vLLM."
+            f"{text!r} is not a vLLM release, a checkout or an interpreter. Give a number such as 0.30.0, "
+            "'latest', FOLDER, FOLDER@REF, or the path of an interpreter that has vLLM."
         ) from None
     releases = known_releases()
     for release in releases:

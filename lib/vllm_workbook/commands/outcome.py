@@ -1,14 +1,36 @@
-"""What `run` and `check` share: copying patches in, and telling the user how it went."""
+"""What `run` and `check` share: taking patches in, and telling the user how it goes."""
 
 import contextlib
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ..builds.patches import Patch
+from ..builds.apply import apply_patches
+from ..builds.patches import Patch, read_patch
+from ..builds.pull_request import fetch_pull_request, pull_request_number
+from ..builds.sources import Source, is_at_hand, obtain
 from ..locations import progress
 from ..result import Result
+
+
+def gather_patches(files: Sequence[str], pull_requests: Sequence[str]) -> list[Patch]:
+    """Pull requests first, so that a file can amend one."""
+    numbers = [pull_request_number(text) for text in pull_requests]
+    own = [read_patch(Path(file)) for file in files]
+    for number in numbers:
+        progress.print(f"Fetching pull request {number}. This runs its code on your machine, with your rights.")
+    return [*map(fetch_pull_request, numbers), *own]
+
+
+def try_early(source: Source, patches: list[Patch]) -> None:
+    """Refuse patches that do not apply, if that can be known without an install."""
+    if patches and is_at_hand(source):
+        apply_patches(obtain(source), patches)
+
+
+def patch_words(patches: list[Patch]) -> list[str]:
+    return [word for patch in patches for word in ("--patch", patch.name)]
 
 
 def copy_patches(patches: list[Patch], folder: Path) -> list[str]:

@@ -1,6 +1,7 @@
 """`run`: execute catalogued notebooks."""
 
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,10 +9,9 @@ from typing import Any
 from rich.console import Console
 from rich.table import Table
 
-from ..builds.build import Build, find, obtain
-from ..builds.install import is_installed
-from ..builds.patches import Patch, read_patch
-from ..builds.releases import Release
+from ..builds.apply import apply_patches
+from ..builds.patches import Patch
+from ..builds.sources import Source, find, name_of, obtain
 from ..catalogue import Defect, defects, find_defect
 from ..errors import InputError, SetupError, unknown
 from ..folders import claim
@@ -21,19 +21,21 @@ from ..parameters import declared, parse
 from ..result import Result
 from ..runner.devices import survey
 from ..verdict import exit_status
-from .outcome import copy_patches, narrated, short
+from .outcome import copy_patches, gather_patches, narrated, patch_words, short, try_early
 
 
 @dataclass
 class Plan:
     defect: Defect
-    source: Release | Build
+    source: Source
     patches: list[Patch]
     parameters: dict[str, Any]
     command: str
 
 
-def run_defects(names: list[str], options: dict[str, Any], given: list[tuple[str, str]], out: Path) -> int:
+def run_defects(
+    names: list[str], options: dict[str, Any], given: list[tuple[str, str]], pull_requests: Sequence[str], out: Path
+) -> int:
     """`options` are the parameters that have flags of their own, and `given` those from -p."""
     chosen = [find_defect(name) for name in dict.fromkeys(names)] or list(defects().values())
     known = {name for defect in chosen for name in declared(defect.notebook)}
@@ -42,7 +44,10 @@ def run_defects(names: list[str], options: dict[str, Any], given: list[tuple[str
             raise unknown("parameter", name, sorted(known))
         if name in options:
             raise InputError(f"{name} is given twice, with its own flag and with -p.")
-    plans = [_plan(defect, options, given) for defect in chosen]
+    files = options.get("patches", [])
+    files += [file for name, text in given if name == "patches" for file in parse(name, list[str], text)]
+    patches = gather_patches(files, pull_requests)
+    plans = [_plan(defect, options, given, patches) for defect in chosen]
     for plan in plans:
         _fetch_models(plan)
     folders = [claim(out / plan.defect.id) for plan in plans]
@@ -70,12 +75,11 @@ def run_defects(names: list[str], options: dict[str, Any], given: list[tuple[str
     return next((status for status in (2, 1, 125) if status in statuses), 0)
 
 
-def _plan(defect: Defect, options: dict[str, Any], given: list[tuple[str, str]]) -> Plan:
+def _plan(defect: Defect, options: dict[str, Any], given: list[tuple[str, str]], patches: list[Patch]) -> Plan:
     """Check all that can be checked without installing or running anything."""
     types = declared(defect.notebook)
     own = {name: text for name, text in given if name in types}
     parameters = options | {name: parse(name, types[name][0], text) for name, text in own.items()}
-    patches = [read_patch(Path(path)) for path in parameters.get("patches", [])]
     if patches and parameters.get("fix") is False:
         raise InputError("--patch gives a fix to try and --no-fix forbids one. Choose one of them.")
     if parameters.get("timeout", 1) <= 0:
@@ -83,12 +87,11 @@ def _plan(defect: Defect, options: dict[str, Any], given: list[tuple[str, str]])
     survey(parameters.get("device", "auto"))
     source = find(parameters.get("vllm", defect.release))
     if "vllm" in parameters:
-        parameters["vllm"] = str(source.python if isinstance(source, Build) else source)
-    if patches and (isinstance(source, Build) or is_installed(source)):
-        obtain(source).patched(patches)
+        parameters["vllm"] = name_of(source)
+    try_early(source, patches)
 
     words = ["vllm-workbook", "run", defect.id, "--vllm", parameters.get("vllm", defect.release)]
-    words += [word for patch in patches for word in ("--patch", patch.name)]
+    words += patch_words(patches)
     words += ["--no-fix"] * (parameters.get("fix") is False)
     words += [
         word for name, text in own.items() if name not in ("vllm", "patches", "fix") for word in ("-p", name, text)
@@ -125,7 +128,7 @@ def _execute(plan: Plan, folder: Path) -> Result:
     except SetupError as error:
         return finish(folder, blank, str(error))
     if plan.patches:
-        build.patched(plan.patches)
+        apply_patches(build, plan.patches)
         plan.parameters["patches"] = copy_patches(plan.patches, folder)
     with narrated(folder):
         notebook = nbformat.read(plan.defect.notebook, as_version=4)  # type: ignore[no-untyped-call]

@@ -24,12 +24,14 @@ def identify(patched: list[str]) -> dict[str, Any]:
     import vllm
     from vllm.platforms import current_platform
 
-    package = Path(vllm.__file__).parent
+    seen = {"vllm": vllm.__version__, "device": current_platform.device_type}
+    return describe_build(Path(vllm.__file__).parent, patched) | seen
+
+
+def describe_build(package: Path, patched: list[str]) -> dict[str, Any]:
     files = {name: package.parent / name for name in patched}
     return {
-        "vllm": vllm.__version__,
         "package": str(package),
-        "device": current_platform.device_type,
         "hashes": {
             name: hashlib.sha256(path.read_bytes()).hexdigest() if path.exists() else None
             for name, path in files.items()
@@ -43,7 +45,12 @@ def describe(error: BaseException) -> dict[str, Any]:
     frames = [(f.filename, f.lineno, f.name, f.line) for f in traceback.extract_tb(error.__traceback__)]
     if isinstance(error, SyntaxError):
         frames.append((error.filename or "", error.lineno, "<module>", (error.text or "").strip()))
+    causes: list[str] = []
+    cause: BaseException | None = error
+    while cause and (cause := cause.__cause__) and len(causes) < 5:
+        causes.append(f"{type(cause).__name__}: {str(cause)[:500]}")
     return {
+        "causes": causes,
         "type": type(error).__name__,
         "message": str(error)[:2000],
         "frames": [

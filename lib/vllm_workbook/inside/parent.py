@@ -2,7 +2,7 @@
 
 import contextlib
 import gc
-import importlib
+import importlib.util
 import json
 import os
 import signal
@@ -63,7 +63,8 @@ def _become_arm(order: dict[str, Any]) -> None:
 def main(address: str) -> None:
     with _variables_read_by_vllm() as read:
         for module in _PRELOADED:
-            importlib.import_module(module)
+            if importlib.util.find_spec(module):
+                importlib.import_module(module)
     if threading.active_count() > 1 or sys.modules["torch"].cuda.is_initialized():
         sys.exit("Importing vLLM started a thread or touched the GPU, so forking is not safe.")
     gc.freeze()

@@ -20,46 +20,53 @@ def smallest_block(device: str, version: str) -> int:
     return 32 if device == "cpu" and release_of(version) >= (0, 30) else 16
 
 
-def environment(device: str, version: str, wanted: dict[str, str]) -> dict[str, str]:
-    """The variables of an arm that asks for `wanted`, which wins wherever the release can honour it."""
-    release = release_of(version)
-    variables = {
+def common_variables(device: str) -> dict[str, str]:
+    """What holds for scenarios and users' scripts alike."""
+    return {
         "VLLM_NO_USAGE_STATS": "1",
-        # Otherwise vLLM and gloo look for an outside address, and listen on it.
+        # Otherwise vLLM and its collectives look for an outside address, and listen on it.
         "VLLM_HOST_IP": "127.0.0.1",
         "GLOO_SOCKET_IFNAME": "lo",
-        # Keeps the scheduler's steps and exceptions in the scenario's process.
-        "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
-        "HUMMING_DISABLE_PARALLEL_BUILD": "1",  # or importing vLLM starts compilers in the background
+    } | ({"NCCL_SOCKET_IFNAME": "lo", "CUDA_DEVICE_ORDER": "PCI_BUS_ID"} if device == "cuda" else {})
+
+
+def cpu_variables(version: str, interpret_triton: bool) -> dict[str, str]:
+    release = release_of(version)
+    variables = {
+        "VLLM_TARGET_DEVICE": "cpu",
+        "CUDA_VISIBLE_DEVICES": "-1",  # hides any GPU, and vLLM then does without Triton
+        "TORCH_COMPILE_DISABLE": "1",
+        "OMP_NUM_THREADS": "1",  # which also makes forking safe
+        "VLLM_CPU_OMP_THREADS_BIND": "all" if release < (0, 11, 1) else "nobind",
+        "HUMMING_DISABLE_PARALLEL_BUILD": "1",  # or importing vLLM starts CUDA compilers in the background
     }
-    if device == "cuda":
+    if release < (0, 28):
+        variables["VLLM_CPU_KVCACHE_SPACE"] = "1"
+    elif interpret_triton or release >= (0, 34):
+        # vLLM keeps Triton without a GPU only if the list of GPUs is empty.
+        variables |= {"TRITON_INTERPRET": "1", "CUDA_VISIBLE_DEVICES": ""}
+    return variables
+
+
+def environment(device: str, version: str, wanted: dict[str, str]) -> dict[str, str]:
+    """The variables of a scenario that asks for `wanted`, which wins wherever the release can honour it."""
+    variables = common_variables(device) | {
+        "VLLM_ENABLE_V1_MULTIPROCESSING": "0",  # keeps the scheduler's steps and exceptions in-process
+        "VLLM_USE_V2_MODEL_RUNNER": "0",  # one runner on both devices, so that they give the same outputs
+    }
+    if device == "cpu":
+        variables |= cpu_variables(version, interpret_triton=wanted.get("VLLM_USE_V2_MODEL_RUNNER") == "1")
+    else:
         variables |= {
-            "NCCL_SOCKET_IFNAME": "lo",
-            "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
             "VLLM_USE_FLASHINFER_SAMPLER": "0",  # its warm-up needs nvcc
             "TRITON_F32_DEFAULT": "ieee",  # TF32 could change tokens
             "VLLM_WORKER_MULTIPROC_METHOD": "spawn",
         }
-        if release < (0, 13):
+        if release_of(version) < (0, 13):
             variables["VLLM_ATTENTION_BACKEND"] = "TRITON_ATTN"
-    else:
-        variables |= {
-            "VLLM_TARGET_DEVICE": "cpu",
-            "CUDA_VISIBLE_DEVICES": "-1",  # hides any GPU, and vLLM then does without Triton
-            "TORCH_COMPILE_DISABLE": "1",
-            "OMP_NUM_THREADS": "1",
-            "VLLM_CPU_OMP_THREADS_BIND": "all" if release < (0, 11, 1) else "nobind",
-        }
-        if release < (0, 28):
-            variables["VLLM_CPU_KVCACHE_SPACE"] = "1"
-    # Both devices use the same model runner, so that they give the same outputs.
-    variables["VLLM_USE_V2_MODEL_RUNNER"] = "0"
     variables |= wanted
-    if release >= (0, 35):  # V2 is the only runner
+    if release_of(version) >= (0, 35):  # V2 is the only runner
         del variables["VLLM_USE_V2_MODEL_RUNNER"]
-    if device == "cpu" and (release >= (0, 34) or variables["VLLM_USE_V2_MODEL_RUNNER"] == "1"):
-        # These need Triton. vLLM keeps it without a GPU only if the list of GPUs is empty.
-        variables |= {"TRITON_INTERPRET": "1", "CUDA_VISIBLE_DEVICES": ""}
     return variables
 
 

@@ -15,7 +15,7 @@ _PREFIX = re.compile(
 )
 _FRAME = re.compile(r'  File "(.*)", line (\d+)(?:, in (.*))?')
 _LAST_LINE = re.compile(r"([A-Za-z_][\w.]*)(?:: ?(.*))?")
-_FATAL = re.compile("EngineCore (failed to start|encountered a fatal)|WorkerProc (failed|hit an exception)")
+FATAL = re.compile("EngineCore (failed to start|encountered a fatal)|WorkerProc (failed|hit an exception)")
 _CHAINED = ("During handling of the above exception", "The above exception was the direct cause")
 
 
@@ -55,7 +55,7 @@ def logged_errors(log: str) -> list[dict[str, Any]]:
             error = {"type": last[1].rpartition(".")[2], "message": last[2] or "", "frames": unfinished.pop(process)}
             # vLLM also logs errors that it survives. An uncaught one has no level, unless uvicorn caught it.
             before = introduction.get(process, "")
-            error["fatal"] = bool(_FATAL.search(before) if line["level"] else "ASGI" not in before)
+            error["fatal"] = bool(FATAL.search(before) if line["level"] else "ASGI" not in before)
             if (earlier := handled.pop(process, None)) and not is_wrapper(error):
                 found = [other for other in found if other is not earlier]
             found.append(error)

@@ -6,6 +6,7 @@ things only in `<span class="varies">`, which is all that the tests pass over.
 
 import functools
 import html
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,7 @@ import jinja2
 
 from ..expectations import AllDifferent, Prefix, mismatches
 from ..result import ArmRecord, Result
+from ..runner.output import tidy
 
 ONLY_AT_FULL_DEPTH = "it runs at full depth only"
 STOCK_COLOUR, FIXED_COLOUR = "#c2410c", "#0369a1"
@@ -53,7 +55,7 @@ class Measured(str):
 def templates() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
-        autoescape=True,
+        autoescape=jinja2.select_autoescape(["html"]),
         trim_blocks=True,
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
@@ -97,6 +99,20 @@ def arm(record: ArmRecord, expected: Any) -> Card:
     return Card("\n".join(lines), part("arm", record, frame, rows, preconditions))
 
 
+def script_arms(arms: list[tuple[ArmRecord, str]]) -> Card:
+    """The runs of a script in one role, each with its log: the counts, and the first run of each outcome."""
+    firsts = {record.outcome: (record, log) for record, log in reversed(arms)}
+    counts = Counter(record.outcome for record, _ in arms)
+    shown = [note(f"Of {len(arms)} runs: {', '.join(f'{n} {o}' for o, n in counts.items())}.")] * (len(arms) > 1)
+    for record, log in firsts.values():
+        shown += [arm(record, None), *([note(f"Warning: {record.warning}.")] if record.warning else [])]
+        rows = [(line, "") for line in tidy(log)[-25:]]
+        shown += [Card("\n".join(line for line, _ in rows), part("listing", "end of the output", rows, False))] * bool(
+            rows
+        )
+    return Card("\n".join(card.text for card in shown), "\n".join(card.html for card in shown))
+
+
 def verdict(result: Result) -> Card:
     return Card(f"{result.verdict}: {result.reason}", part("verdict", result))
 
@@ -110,13 +126,18 @@ def environment_rows(result: Result) -> dict[str, str]:
     arms = result.arms + result.extras
     versions = next((arm.versions for arm in arms if arm.versions), {})
     patched = {name: digest for arm in result.arms for name, digest in arm.patched_files.items()}
-    return result.environment | {
-        "In the build": ", ".join(f"{name} {version}" for name, version in versions.items()) or "not seen",
-        "Stand-ins": ", ".join(sorted({name for arm in arms for name in arm.stand_ins})) or "none",
-        "Overrides": "; ".join(sorted({name for arm in arms for name in arm.overrides})) or "none",
-        "Patches": "; ".join(f"{patch.name}, SHA-256 {patch.sha256}" for patch in result.patches) or "none",
-        "Patched files": "; ".join(f"{name}, SHA-256 {digest}" for name, digest in patched.items()) or "none",
-    }
+    variables = {"Variables": " ".join(f"{k}={v}" for k, v in arms[0].env.items())} if result.script and arms else {}
+    return (
+        result.environment
+        | variables
+        | {
+            "In the build": ", ".join(f"{name} {version}" for name, version in versions.items()) or "not seen",
+            "Stand-ins": ", ".join(sorted({name for arm in arms for name in arm.stand_ins})) or "none",
+            "Overrides": "; ".join(sorted({name for arm in arms for name in arm.overrides})) or "none",
+            "Patches": "; ".join(f"{patch.name}, SHA-256 {patch.sha256}" for patch in result.patches) or "none",
+            "Patched files": "; ".join(f"{name}, SHA-256 {digest}" for name, digest in patched.items()) or "none",
+        }
+    )
 
 
 def _answer_rows(value: Any, expected: Any) -> list[tuple[str, str, str]]:

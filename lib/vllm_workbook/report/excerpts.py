@@ -1,16 +1,20 @@
 """vLLM's own lines, and patches, as notebook outputs."""
 
+import difflib
+import fnmatch
+
 from ..builds.build import Build
 from ..builds.patches import Patch
 from .cards import Card, note, part
 
 _LONGEST_DIFF = 600  # lines
+_MOST_FILES = 20
 
 
 def excerpt(build: Build, file: str, around: str, before: int, after: int) -> Card:
     # Files move between releases, so `file` may be a pattern.
-    for path in sorted(build.package.parent.glob(file)):
-        lines = path.read_text(encoding="utf-8").splitlines()
+    for name in fnmatch.filter(build.sources(), file):
+        lines = _text(build, name).splitlines()
         if hits := [index for index, line in enumerate(lines) if around in line]:
             break
     else:
@@ -18,7 +22,30 @@ def excerpt(build: Build, file: str, around: str, before: int, after: int) -> Ca
     shown = range(max(0, hits[0] - before), min(len(lines), hits[0] + after + 1))
     indent = min(len(lines[i]) - len(lines[i].lstrip()) for i in shown if lines[i].strip())
     rows = [(f"{i + 1:>5}  {lines[i][indent:]}".rstrip(), "mark" if i == hits[0] else "") for i in shown]
-    return listing(f"{path.relative_to(build.package.parent)} in stock vLLM {build.version}", rows)
+    return listing(f"{name} in stock vLLM {build.version}", rows)
+
+
+def _text(build: Build, name: str) -> str:
+    return (build.read(name) or b"").decode(errors="replace")
+
+
+def python_file(name: str, text: str) -> Card:
+    lines = text.splitlines()
+    return listing(
+        name, [(f"{number:>4}  {line}".rstrip(), "") for number, line in enumerate(lines[:_LONGEST_DIFF], 1)]
+    )
+
+
+def between(stock: Build, fixed: Build) -> Card:
+    """How two builds' Python files differ."""
+    names = stock.differing(fixed)
+    if not 0 < len(names) <= _MOST_FILES:
+        return note(f"The fixed build is {fixed.version}, {fixed.origin}. {len(names)} Python files differ from stock.")
+    pairs = [(_text(stock, name).splitlines(True), _text(fixed, name).splitlines(True), name) for name in names]
+    text = "".join(
+        line for old, new, name in pairs for line in difflib.unified_diff(old, new, f"a/{name}", f"b/{name}")
+    )
+    return listing("from stock to the fixed build", diff_rows(text))
 
 
 def diffs(patches: list[Patch], folded: bool = False) -> Card:

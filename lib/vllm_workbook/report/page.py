@@ -15,7 +15,11 @@ _LOG_HEAD, _LOG_TAIL = 10_000, 40_000  # characters of each log on the page
 
 
 def write_page(folder: Path) -> None:
-    clean = redactor(folder)
+    (folder / "report.html").write_text(page_html(folder), encoding="utf-8")
+
+
+def page_html(folder: Path) -> str:
+    clean = redactor(folder.resolve())
     result = Result.model_validate(redact_tree(Result.load(folder).model_dump(), clean))
     body = _notebook_html(folder / "notebook.ipynb", clean)
     page = (
@@ -32,7 +36,7 @@ def write_page(folder: Path) -> None:
             logs=[(arm, _shortened(clean(_read(folder / arm.log)))) for arm in result.arms + result.extras],
         )
     )
-    (folder / "report.html").write_text(page, encoding="utf-8")
+    return page
 
 
 def _notebook_html(path: Path, clean: Callable[[str], str]) -> str:

@@ -5,19 +5,17 @@ from pathlib import Path
 
 from ..builds.build import Build
 from ..inside.gpu import try_gpus
-from .devices import Device, fall_back, survey
+from .devices import Device, fall_back, old_driver, survey
 from .job import Job
 from .run import run
 
-_OLDEST_DRIVER = {12: 525, 13: 580}  # by CUDA's major version, from NVIDIA's compatibility table
 
-
-def choose_device(wanted: str, build: Build, log: Path) -> Device:
+def choose_device(wanted: str, build: Build, log: Path, most_gpus: int | None = 2) -> Device:
     """vLLM takes CUDA whatever the driver's age, so only a kernel that really ran counts."""
     device = survey(wanted)
     if device.kind == "cpu":
         return device
-    device = Device("cuda", gpus=device.gpus[:2])  # no notebook needs more, and others may want the rest
+    device = Device("cuda", gpus=device.gpus[:most_gpus])  # others may want the rest
     trial = run(Job.of(try_gpus, uses_vllm=False), build, device, log, timeout=180)
     if trial.ending == "returned" and trial.value == len(device.gpus):
         return device
@@ -27,7 +25,4 @@ def choose_device(wanted: str, build: Build, log: Path) -> Device:
 def _old_driver(build: Build, device: Device) -> str | None:
     version_file = build.package.parent / "torch/version.py"
     cuda = version_file.exists() and re.search(r"^cuda\b.*= '(\d+)\.\d+'", version_file.read_text(), re.MULTILINE)
-    driver = device.gpus[0].driver
-    if cuda and int(driver.partition(".")[0]) < (oldest := _OLDEST_DRIVER.get(int(cuda[1]), 0)):
-        return f"vLLM {build.version} uses CUDA {cuda[1]}, which needs driver {oldest}, and this one is {driver}"
-    return None
+    return old_driver(build.version, int(cuda[1]), device) if cuda else None

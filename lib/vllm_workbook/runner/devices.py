@@ -10,6 +10,7 @@ from ..errors import InputError, unknown
 from ..inside.settings import GPU_SHARE
 
 _OLDEST_CAPABILITY = 7.5
+_OLDEST_DRIVER = {12: 525, 13: 580}  # by CUDA's major version, from NVIDIA's compatibility table
 _CONTEXT_MIB = 1024  # what CUDA itself takes in each process
 
 
@@ -58,6 +59,13 @@ def fall_back(wanted: str, reason: str) -> Device:
     if wanted == "cuda":
         raise InputError(f"CUDA was asked for, but {reason}.")
     return Device("cpu", reason)
+
+
+def old_driver(version: str, cuda: int, device: Device) -> str | None:
+    driver, oldest = device.gpus[0].driver, _OLDEST_DRIVER.get(cuda, 0)
+    if int(driver.partition(".")[0]) < oldest:
+        return f"vLLM {version} uses CUDA {cuda}, which needs driver {oldest}, and this one is {driver}"
+    return None
 
 
 def _installed() -> list[Gpu]:

@@ -21,6 +21,7 @@ class Failure(BaseModel):
     type: str
     message: str
     frames: list[Frame]
+    causes: list[str] = []  # what it was raised from
 
     def __str__(self) -> str:
         first_line = self.message.strip().partition("\n")[0]
@@ -45,7 +46,11 @@ class Failure(BaseModel):
         frames: list[Frame] = []
         for frame in self.frames:
             site = next((site for site in sites if frame.file.startswith(f"{site}/")), None)
-            file = frame.file.removeprefix(f"{site}/") if site else re.sub(r"^/.*/(site-packages|lib)/", "", frame.file)
+            file = (
+                frame.file.removeprefix(f"{site}/")
+                if site
+                else re.sub(r"^/.*/(site-packages|dist-packages|site|lib)/", "", frame.file)
+            )
             function = frame.function
             if function in ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>") and frames:
                 # Python 3.12 dropped most of these frames; name their function on every version.

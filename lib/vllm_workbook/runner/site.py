@@ -1,6 +1,7 @@
 """What a build's process is started with: an import path and variables."""
 
 import os
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -8,10 +9,19 @@ from ..builds.build import Build
 from ..builds.overlay import lay_overlay
 from ..inside import settings
 from ..inside.events import EVENTS_FILE
+from ..inside.script import ORDER
 from ..locations import PACKAGE, cache_folder
 from .devices import Device
 from .job import Job
 
+_SITE_CUSTOMIZE = f"""\
+import os
+
+if {ORDER!r} in os.environ:
+    from vllm_workbook.inside.script.observe import install
+
+    install()
+"""
 _PLUGINS = """\
 [vllm.general_plugins]
 workbook_cpu = vllm_workbook.inside.cpu:install
@@ -34,6 +44,7 @@ def lay_site(site: Path, build: Build, device: Device) -> None:
     (ours / "__init__.py").touch()
     (ours / "inside").symlink_to(PACKAGE / "inside")
     lay_overlay(build, site)
+    (site / "sitecustomize.py").write_text(_SITE_CUSTOMIZE)
     if device.kind == "cpu":
         plugin = site / "workbook_cpu-0.dist-info"
         plugin.mkdir()
@@ -42,26 +53,56 @@ def lay_site(site: Path, build: Build, device: Device) -> None:
 
 
 def variables(job: Job, build: Build, device: Device) -> dict[str, str]:
-    """An arm's environment, except what names its scratch folder."""
-    # A variable left over in the user's shell must not change what an arm does.
-    dropped = ("VLLM_", "PYTHON", "TRITON_INTERPRET")
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
+    """A scenario's environment, except what names its scratch folder."""
+    # A variable left over in the user's shell must not change what a scenario does.
+    inherited = _inherited(dropped=("VLLM_", "PYTHON", "TRITON_INTERPRET"))
     # The user's own interpreter may find its vLLM through PYTHONPATH.
-    own_path = os.environ.get("PYTHONPATH", "").split(os.pathsep) if build.release is None else []
+    ours = _ours(build, device, keep_path=build.release is None) | {
+        "HF_HUB_OFFLINE": "1"
+    }  # the host fetched the models
+    return inherited | ours | settings.environment(device.kind, build.version, job.env)
+
+
+def script_variables(build: Build, device: Device) -> dict[str, str]:
+    """A user's script keeps the user's variables: they may be part of the reproduction."""
+    inherited = _inherited(dropped=("VLLM_WORKBOOK_", "PYTHONHOME"))
+    return inherited | _ours(build, device, keep_path=True) | script_settings(build, device)
+
+
+def script_settings(build: Build, device: Device) -> dict[str, str]:
+    """The variables of a script's that are worth reporting: the user's for vLLM, and what we set."""
+    chosen = {name: value for name, value in _inherited(("VLLM_WORKBOOK_",)).items() if name.startswith("VLLM_")}
+    # In its own process the engine runs ahead of the script, so what shares a batch is a matter of timing.
+    chosen.setdefault("VLLM_ENABLE_V1_MULTIPROCESSING", "0")
+    if device.kind == "cpu":
+        chosen |= settings.cpu_variables(build.version, interpret_triton=True)
+    elif shutil.which("nvcc") is None:
+        chosen.setdefault("VLLM_USE_FLASHINFER_SAMPLER", "0")  # it cannot work without nvcc
+    return chosen | settings.common_variables(device.kind)
+
+
+def _inherited(dropped: tuple[str, ...]) -> dict[str, str]:
+    from_the_kernel = ("MPLBACKEND", "FORCE_COLOR", "CLICOLOR", "JPY_")
+    return {name: value for name, value in os.environ.items() if not name.startswith(dropped + from_the_kernel)}
+
+
+def _ours(build: Build, device: Device, keep_path: bool) -> dict[str, str]:
+    own_path = os.environ.get("PYTHONPATH", "").split(os.pathsep) if keep_path else []
     runtime = cache_folder("runtime", build.key)
-    ours = {
+    return {
         "PATH": os.pathsep.join([str(build.python.parent), os.environ.get("PATH", os.defpath)]),
         "PYTHONPATH": os.pathsep.join(str(Path(entry).absolute()) for entry in own_path if entry),
+        "PYTHONDONTWRITEBYTECODE": "1" if build.release is None else "",  # not into the user's own vLLM
         "PYTHONUNBUFFERED": "1",
         "PYTHONUTF8": "1",
         "NO_COLOR": "1",
-        "no_proxy": ",".join(filter(None, ["127.0.0.1", os.environ.get("no_proxy") or os.environ.get("NO_PROXY")])),
+        "no_proxy": ",".join(
+            filter(None, ["127.0.0.1,localhost", os.environ.get("no_proxy") or os.environ.get("NO_PROXY")])
+        ),
         "VLLM_CACHE_ROOT": str(runtime / "vllm"),
         "TRITON_CACHE_DIR": str(runtime / "triton"),
-        "HF_HUB_OFFLINE": "1",  # the host has fetched the models
         "CUDA_VISIBLE_DEVICES": ",".join(str(gpu.index) for gpu in device.gpus),  # 0.11.0 rejects UUIDs
     }
-    return inherited | ours | settings.environment(device.kind, build.version, job.env)
 
 
 def with_site(environment: dict[str, str], site: Path) -> dict[str, str]:

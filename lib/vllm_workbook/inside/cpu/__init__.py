@@ -29,13 +29,15 @@ def install() -> None:
     import torch
     import vllm.utils
 
-    from .kernels import STAND_INS
+    from . import experts, kernels, recurrent
 
-    for name, kernel in STAND_INS.items():
+    for name, kernel in (kernels.STAND_INS | recurrent.STAND_INS | experts.STAND_INS).items():
         setattr(torch.ops._C, name, _disclosing(name, kernel))
     when_imported("vllm.v1.worker.cpu_worker", _prepare_pipeline_stages)
     home = "vllm.utils" if hasattr(vllm.utils, "_maybe_force_spawn") else "vllm.utils.system_utils"
     when_imported(home, _fork_workers)
+    when_imported("vllm.model_executor.layers.mamba.ops.cpu.mamba_ssm", recurrent.refuse_ignored_options)
+    when_imported("vllm.v1.sample.ops.topk_topp_sampler", _sort_for_top_k)
     if layout := os.environ.get("VLLM_KV_CACHE_LAYOUT"):
         when_imported("vllm.v1.attention.backends.cpu_attn", functools.partial(_accept_layout, layout))
 
@@ -56,6 +58,16 @@ def _fork_workers(module: ModuleType) -> None:
         os.environ["VLLM_WORKER_MULTIPROC_METHOD"] = "fork"
 
     module._maybe_force_spawn = choose_fork  # type: ignore[attr-defined]
+
+
+def _sort_for_top_k(module: ModuleType) -> None:
+    """Triton's interpreter cannot run this kernel. vLLM has a PyTorch version for machines without Triton."""
+
+    def stand_in(logits: Any, k: Any, p: Any, **_: Any) -> Any:
+        disclose("stand-in", "apply_top_k_top_p_triton, by vLLM's own apply_top_k_top_p_pytorch")
+        return module.apply_top_k_top_p_pytorch(logits, k, p)
+
+    module.apply_top_k_top_p_triton = stand_in  # type: ignore[attr-defined]
 
 
 def _prepare_pipeline_stages(module: ModuleType) -> None:

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 
-def _refuse(**features: object) -> None:
+def refuse(**features: object) -> None:
     if used := [name for name, value in features.items() if value]:
         raise NotImplementedError(f"no CPU stand-in for a kernel with {', '.join(used)}")
 
@@ -25,7 +25,7 @@ def map_slots(starts: Tensor, positions: Tensor, block_table: Tensor, slots: Ten
 
 def store(key: Tensor, value: Tensor, keys: Tensor, values: Tensor, slots: Tensor, *_: Any) -> None:
     """Write tokens into caches of shape (block, head, position, channel)."""
-    _refuse(quantised_cache=keys.dtype != key.dtype)
+    refuse(quantised_cache=keys.dtype != key.dtype)
     block_size = keys.shape[2]
     # One by one, so that the later of two writes to a slot always wins. Padding has slot -1.
     for token, slot in enumerate(slots.tolist()):
@@ -53,12 +53,7 @@ def attend(
     causal_by_request: Tensor | None = None,
     *_: Any,
 ) -> None:
-    _refuse(
-        alibi=alibi is not None,
-        softcap=softcap,
-        sinks=sinks is not None,
-        dynamic_causality=causal_by_request is not None,
-    )
+    refuse(alibi=alibi is not None, sinks=sinks is not None, dynamic_causality=causal_by_request is not None)
     block_size, bounds = keys.shape[2], starts.tolist()
     for row, length in enumerate(lengths.tolist()):
         first, last = bounds[row : row + 2]
@@ -74,7 +69,12 @@ def attend(
             tokens.transpose(0, 1).float().unsqueeze(0)
             for tokens in (query[first:last], keys[blocks, :, positions], values[blocks, :, positions])
         )
-        mixed = functional.scaled_dot_product_attention(q, k, v, visible, scale=scale, enable_gqa=True)
+        if softcap:
+            k, v = (x.repeat_interleave(q.shape[1] // x.shape[1], dim=1) for x in (k, v))
+            scores = softcap * torch.tanh(q @ k.mT * scale / softcap)
+            mixed = scores.masked_fill(~visible, -torch.inf).softmax(-1) @ v
+        else:
+            mixed = functional.scaled_dot_product_attention(q, k, v, visible, scale=scale, enable_gqa=True)
         output[first:last] = mixed[0].transpose(0, 1).reshape(output[first:last].shape)
 
 
@@ -82,7 +82,7 @@ def convolve_one_token(
     x: Tensor, states: Tensor, weight: Tensor, bias: Tensor | None, activation: str | None, rows: Tensor, *_: Any
 ) -> Tensor:
     """Advance each request's short causal convolution. `states` is (row, channel, past token)."""
-    _refuse(several_tokens_per_request=x.dim() != 2 or len(x) != rows.numel())
+    refuse(several_tokens_per_request=x.dim() != 2 or len(x) != rows.numel())
     output, past = torch.empty_like(x), weight.shape[1] - 1
     for request, row in enumerate(rows.flatten().tolist()):
         recent = torch.column_stack([states[row, :, :past].float(), x[request].float()])
@@ -107,6 +107,7 @@ STAND_INS: dict[str, Callable[..., Any]] = {
     "cpu_attention_with_kv_cache": attend,
     "causal_conv1d_update_cpu_vec": convolve_one_token,
     "silu_and_mul": _gated(functional.silu),
+    "gelu_and_mul": _gated(functional.gelu),
     "gelu_tanh_and_mul": _gated(lambda x: functional.gelu(x, approximate="tanh")),
     # These two only tune the compiled kernels: NUMA binding, and how threads share the work.
     "init_cpu_memory_env": lambda *_: None,

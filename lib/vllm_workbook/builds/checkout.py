@@ -1,0 +1,124 @@
+"""A vLLM checkout as a build: its Python files laid over a release's wheel. The checkout is only read."""
+
+import io
+import os
+import re
+import subprocess
+import tarfile
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+
+from ..errors import InputError
+from ..inside.settings import release_of
+from .install import build_folder, is_installed, package_in
+from .releases import Release, known_releases
+
+# What building vLLM adds to its sources, so a checkout that lacks it has not deleted it.
+_GENERATED = re.compile(r"vllm/(_version\.py|vllm_flash_attn/|third_party/[^/]+/|.*_pb2\w*\.py)")
+_SAME_RELEASE = 0.97  # the share of a checkout's Python files that must equal a wheel's
+
+
+@dataclass(frozen=True)
+class Checkout:
+    folder: Path
+    ref: str | None  # None: the working tree, with its uncommitted changes
+    files: dict[str, bytes]
+    extensions: dict[str, Path]
+    commit: str
+    release: Release  # lends its dependencies, and any compiled extension that the checkout lacks
+
+    def __str__(self) -> str:
+        return f"{self.folder}@{self.ref}" if self.ref else str(self.folder)
+
+    @property
+    def version(self) -> str:
+        return str(self.release)
+
+    def describe(self) -> str:
+        borrowed = "dependencies" if self.extensions else "dependencies and compiled extensions"
+        return f"the checkout {self.folder.name} ({self.commit}), with the {borrowed} of release {self.release}"
+
+    def changes_to(self, package: Path) -> dict[str, bytes | Path | None]:
+        site = package.parent
+        theirs = {str(path.relative_to(site)) for path in package.rglob("*.py")}
+        deleted = {name: None for name in theirs - self.files.keys() if not _GENERATED.match(name)}
+        changed = {name: content for name, content in self.files.items() if not _holds(site / name, content)}
+        return {**deleted, **changed, **self.extensions}
+
+
+def is_checkout(folder: Path) -> bool:
+    return (folder / "vllm/__init__.py").is_file()
+
+
+def read_checkout(folder: Path, ref: str | None) -> Checkout:
+    if ref is None:
+        files, extensions = _working_tree(folder)
+        commit = _git(folder, "rev-parse", "--short=12", "HEAD")
+        dirty = commit and _git(folder, "status", "--porcelain", "--", "vllm")
+        state = f"commit {commit}" + " with uncommitted changes" * bool(dirty) if commit else "not under git"
+    else:
+        commit = _git(folder, "rev-parse", "--short=12", "--verify", "--end-of-options", f"{ref}^{{commit}}")
+        if not commit:
+            raise InputError(f"The repository {folder} has no branch, tag or commit {ref!r}.")
+        files, extensions, state = _committed(folder, commit), {}, f"commit {commit}"
+    if "vllm/__init__.py" not in files:
+        raise InputError(f"{folder} has no vllm package at {ref}.")
+    return Checkout(folder, ref, files, extensions, state, _nearest_release(folder, commit, files))
+
+
+def _run_git(folder: Path, *arguments: str) -> bytes:
+    # `git bisect run` and hooks export GIT_DIR and the like, which would point at another repository.
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    command = ["git", "--no-optional-locks", "-C", str(folder), *arguments]
+    done = subprocess.run(command, capture_output=True, env=environment)
+    return b"" if done.returncode else done.stdout
+
+
+def _git(folder: Path, *arguments: str) -> str:
+    return _run_git(folder, *arguments).decode(errors="replace").strip()
+
+
+def _working_tree(folder: Path) -> tuple[dict[str, bytes], dict[str, Path]]:
+    files, extensions = {}, {}
+    for path in (folder / "vllm").rglob("*"):
+        name = str(path.relative_to(folder))
+        if "__pycache__" in path.parts or not path.is_file():
+            continue
+        if path.suffix == ".so" or path.stat().st_size > 2**24:
+            extensions[name] = path
+        else:
+            files[name] = path.read_bytes()
+    return files, extensions
+
+
+def _committed(folder: Path, commit: str) -> dict[str, bytes]:
+    if not (archive := _run_git(folder, "archive", commit, "vllm")):
+        return {}
+    with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
+        members = [member for member in tar if member.isfile() and "__pycache__" not in member.name]
+        return {member.name: file.read() for member in members if (file := tar.extractfile(member))}
+
+
+def _holds(path: Path, content: bytes) -> bool:
+    return path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content
+
+
+def _nearest_release(folder: Path, commit: str, files: dict[str, bytes]) -> Release:
+    """By content if a cached release all but matches; else by tag, by the version file, or by date."""
+    releases, sources = known_releases(), [name for name in files if name.endswith(".py")]
+    shares = {
+        release: sum(_holds(site / name, files[name]) for name in sources) / len(sources)
+        for release in filter(is_installed, releases)
+        for site in [package_in(build_folder(release)).parent]
+    }
+    if shares and max(shares.values()) >= _SAME_RELEASE:
+        return max(shares, key=shares.__getitem__)
+    tag = commit and _git(folder, "describe", "--tags", "--abbrev=0", "--match=v0.*", commit)
+    stated = re.search(rb"__version__ = (?:version = )?['\"](.*?)['\"]", files.get("vllm/_version.py", b""))
+    for version in (tag, stated[1].decode() if stated else ""):
+        earlier = [release for release in releases if release_of(str(release)) <= release_of(version)]
+        if version and earlier and release_of(version) >= (0, 2):
+            return earlier[-1]
+    day = date.fromisoformat(_git(folder, "show", "-s", "--format=%cs", commit)) if commit else date.today()
+    return max((release for release in releases if release.published <= day), default=releases[0])

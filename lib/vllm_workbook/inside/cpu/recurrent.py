@@ -1,0 +1,150 @@
+"""Stand-ins for the kernels of Mamba-2 and gated-delta layers, written as their token-by-token definitions."""
+
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from ..hooks import wrap
+from .kernels import refuse
+
+
+def _spans(starts: Tensor) -> list[range]:
+    bounds = starts.tolist()
+    return [range(first, last) for first, last in zip(bounds, bounds[1:], strict=False)]  # noqa: RUF007
+
+
+def _mamba_token(state: Tensor, x: Tensor, dt: Tensor, a: Tensor, b: Tensor, c: Tensor, d: Tensor) -> Tensor:
+    """`state` is (head, channel, memory), and is advanced in place. Groups of heads share `b` and `c`."""
+    b, c = (shared.float().repeat_interleave(len(state) // len(shared), dim=0) for shared in (b, c))
+    updated = state * torch.exp(a * dt.unsqueeze(-1)) + torch.einsum("hc,hm->hcm", x * dt, b)
+    state.copy_(updated)
+    return torch.einsum("hcm,hm->hc", updated, c) + x * d
+
+
+def mamba_prefill(
+    out: Tensor,
+    states: Tensor,
+    x: Tensor,
+    dt: Tensor,
+    a: Tensor,
+    b: Tensor,
+    c: Tensor,
+    d: Tensor,
+    gate: Any,
+    starts: Tensor,
+) -> None:
+    refuse(output_gate=gate is not None)
+    a, d = a.view(-1, 1, 1), d.view(len(a), -1)
+    for state, span in zip(states, _spans(starts), strict=True):
+        for token in span:
+            out[token] = _mamba_token(state, x[token].float(), dt[token].float().view(-1, 1), a, b[token], c[token], d)
+
+
+def mamba_decode(
+    states: Tensor,
+    x: Tensor,
+    dt: Tensor,
+    a: Tensor,
+    b: Tensor,
+    c: Tensor,
+    d: Tensor,
+    gate: Any,
+    dt_bias: Tensor,
+    softplus: bool,
+    sources: Tensor,
+    targets: Tensor | None,
+    _null_row: int,
+    out: Tensor,
+    accepted: Any,
+    *_: Any,
+) -> None:
+    refuse(output_gate=gate is not None, speculative_tokens=accepted is not None)
+    dt = functional.softplus(dt.float() + dt_bias) if softplus else dt.float() + dt_bias
+    rows = zip(sources.flatten().tolist(), (sources if targets is None else targets).flatten().tolist(), strict=True)
+    for token, (source, target) in enumerate(rows):
+        states[target] = states[source]
+        out[token] = _mamba_token(states[target], x[token].float(), dt[token], a, b[token], c[token], d)
+
+
+def refuse_ignored_options(module: ModuleType) -> None:
+    """vLLM's CPU scan ignores the option that prefix caching needs, which would pass for a defect elsewhere."""
+
+    @wrap(module, "_mamba_chunk_scan_combined_fwd_cpu")
+    def _(scan: Callable[..., Any], *args: Any, **options: Any) -> Any:
+        refuse(mamba_prefix_caching=options.get("return_intermediate_states"))
+        return scan(*args, **options)
+
+
+def delta_gates(a_log: Tensor, a: Tensor, b: Tensor, dt_bias: Tensor) -> tuple[Tensor, Tensor]:
+    log_decay = functional.softplus(a.float() + dt_bias) * -torch.exp(a_log.float())
+    return log_decay.unsqueeze(0), torch.sigmoid(b.float()).unsqueeze(0)
+
+
+def _delta_rule(
+    q: Tensor, k: Tensor, v: Tensor, gates: tuple[Tensor, Tensor], states: Tensor, rows: Tensor, starts: Tensor
+) -> Tensor:
+    """Inputs are (1, token, head, channel), and `states` is (row, head, key channel, value channel)."""
+    decay, rate = gates[0][0].exp(), gates[1][0]
+    q, k = (
+        functional.normalize(x[0].float(), dim=-1).repeat_interleave(v.shape[2] // x.shape[2], dim=1) for x in (q, k)
+    )
+    out = torch.empty_like(v)
+    for row, span in zip(rows.tolist(), _spans(starts), strict=True):
+        state = states[row].float()
+        for token in span:
+            state = state * decay[token].view(-1, 1, 1)
+            surprise = v[0, token] - torch.einsum("hk,hkv->hv", k[token], state)
+            state = state + torch.einsum("hk,hv->hkv", k[token], surprise * rate[token].view(-1, 1))
+            out[0, token] = torch.einsum("hk,hkv->hv", q[token], state) / q.shape[-1] ** 0.5
+        states[row] = state
+    return out
+
+
+def delta_prefill(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    log_decay: Tensor,
+    rate: Tensor,
+    states: Tensor,
+    _return_state: bool,
+    starts: Tensor,
+    head_first: bool,
+    normalise: bool,
+    rows: Tensor,
+    *_: Any,
+) -> tuple[Tensor, Tensor]:
+    refuse(head_first=head_first, raw_keys=not normalise)
+    return _delta_rule(q, k, v, (log_decay, rate), states, rows, starts), states
+
+
+def delta_decode(
+    a_log: Tensor,
+    dt_bias: Tensor,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    a: Tensor,
+    b: Tensor,
+    states: Tensor,
+    rows: Tensor,
+    starts: Tensor,
+    normalise: bool,
+    *_: Any,
+) -> Tensor:
+    refuse(raw_keys=not normalise)
+    return _delta_rule(q, k, v, delta_gates(a_log, a, b, dt_bias), states, rows, starts).transpose(0, 1)
+
+
+STAND_INS: dict[str, Callable[..., Any]] = {
+    "mamba_chunk_scan_fwd_cpu": mamba_prefill,
+    "selective_state_update_cpu": mamba_decode,
+    "fused_gdn_gating_cpu": delta_gates,
+    "chunk_gated_delta_rule_cpu": delta_prefill,
+    "fused_sigmoid_gating_delta_rule_update_cpu": delta_decode,
+    "causal_conv1d_weight_pack": lambda weight: weight.unsqueeze(1).clone(),
+}

@@ -1,0 +1,34 @@
+"""A run's output without what differs between any two runs."""
+
+import difflib
+import re
+
+from ..inside.tracebacks import ESCAPES
+
+_LINES = 2000  # from the end of each output
+_NOISE = [
+    (re.compile(r"\([^()]*pid=\d+\) ?"), ""),
+    (re.compile(r"^(\[[IWE]\d{3,4} |[IWE]\d{4} )?[\d:.]{8,}.*?\] "), ""),
+    (re.compile(r"\b(ERROR|WARNING|CRITICAL) \d\d-\d\d [\d:]+ \[[^\]]+\]"), r"\1"),
+    (re.compile(r"[^\s\"']*/(site-packages|site)/(?=\w)"), ""),
+    (re.compile(r"[^\s\"']*(/vw-\w{8})+(/tmp\w+)?"), "<scratch>"),
+    (re.compile(r"0x[0-9a-f]{6,}"), "0x..."),
+]
+_CHATTER = re.compile(r"(DEBUG|INFO) \d\d-\d\d |INFO: |\[Gloo\]|.*\d+%.*\|.*\[[\d:]+<")  # and progress bars
+
+
+def tidy(log: str) -> list[str]:
+    """The output without vLLM's routine lines, times, process ids or the build's path."""
+    lines = []
+    for line in ESCAPES.sub("", log).splitlines()[-20 * _LINES :]:
+        line = line[:2000]
+        for pattern, replacement in _NOISE:
+            line = pattern.sub(replacement, line)
+        if line.strip() and not _CHATTER.match(line):
+            lines.append(line[:500])
+    return lines[-_LINES:]
+
+
+def difference(stock: str, fixed: str) -> str:
+    lines = list(difflib.unified_diff(tidy(stock), tidy(fixed), n=2, lineterm=""))[2:]
+    return "\n".join(lines) or "The outputs are the same."

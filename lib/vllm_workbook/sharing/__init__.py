@@ -1,0 +1,1 @@
+"""The bundle: a comment, a script and an archive to give to a pull request. Nothing is ever posted."""

@@ -1,0 +1,218 @@
+"""Uses vLLM as a script written for a GPU would, one feature at a time. Prints a line for each.
+
+Models have random weights, and their tokens must equal transformers'. Name features to run only those.
+"""
+
+import asyncio
+import json
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import traceback
+import urllib.request
+
+import torch
+import transformers
+from vllm import LLM, AsyncEngineArgs, SamplingParams
+from vllm.v1.engine.async_llm import AsyncLLM
+from vllm.v1.worker import cpu_worker  # noqa: F401 - imported once, for all the forks
+
+from vllm_workbook.inside.models.counting import configure
+from vllm_workbook.inside.models.pets import build_adapters, build_pet_model
+
+SMALL = {
+    "vocab_size": 256,
+    "hidden_size": 64,
+    "intermediate_size": 128,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 2,
+    "num_key_value_heads": 2,
+    "max_position_embeddings": 1024,
+    "pad_token_id": 0,
+}
+FAMILIES = {
+    "Llama": lambda: transformers.LlamaConfig(**SMALL),
+    "Qwen3": lambda: transformers.Qwen3Config(**SMALL, head_dim=32),
+    "Qwen3 MoE": lambda: transformers.Qwen3MoeConfig(
+        **SMALL, head_dim=32, num_experts=4, num_experts_per_tok=2, moe_intermediate_size=64
+    ),
+    "OPT": lambda: transformers.OPTConfig(**SMALL, ffn_dim=128, word_embed_proj_dim=64, init_std=0.2),
+    "Gemma 2": lambda: transformers.Gemma2Config(**SMALL, head_dim=32, sliding_window=16, attn_logit_softcapping=2.0),
+    "Gemma 4": lambda: configure("gemma4", 256),
+    "LFM2": lambda: configure("lfm2", 256),
+    "Granite (Mamba-2)": lambda: transformers.GraniteMoeHybridConfig(
+        **SMALL,
+        layer_types=["mamba", "attention"],
+        num_local_experts=0,
+        num_experts_per_tok=0,
+        shared_intermediate_size=128,
+        mamba_n_heads=4,
+        mamba_d_head=32,
+        mamba_d_state=8,
+        mamba_chunk_size=16,
+        position_embedding_type="nope",
+    ),
+    "Qwen3.5 (gated delta)": lambda: transformers.Qwen3_5TextConfig(
+        **SMALL,
+        layer_types=["linear_attention", "full_attention"],
+        head_dim=32,
+        linear_key_head_dim=16,
+        linear_value_head_dim=16,
+        linear_num_key_heads=2,
+        linear_num_value_heads=2,
+    ),
+}
+PROMPTS = [[5, 6, 7] * 14, list(range(10, 17))]
+GREEDY = SamplingParams(temperature=0, max_tokens=8, ignore_eos=True)
+
+
+def random_model(family="Llama"):
+    torch.manual_seed(0)
+    config = FAMILIES[family]()
+    config.initializer_range, config.max_position_embeddings = 0.2, 1024
+    model = transformers.AutoModelForCausalLM.from_config(config, attn_implementation="eager").float().eval()
+    model.save_pretrained("model")
+    answers = []
+    for prompt in PROMPTS:
+        tokens = list(prompt)
+        for _ in range(GREEDY.max_tokens):
+            tokens.append(model(torch.tensor([tokens]), use_cache=False).logits[0, -1].argmax().item())
+        answers.append(tokens[len(prompt) :])
+    return answers
+
+
+def matches_transformers(family="Llama", **options):
+    right = random_model(family)
+    llm = LLM("model", dtype="float32", skip_tokenizer_init=True, gpu_memory_utilization=0.9, **options)
+    for _ in range(2):
+        outputs = llm.generate([{"prompt_token_ids": prompt} for prompt in PROMPTS], GREEDY)
+        assert [list(output.outputs[0].token_ids) for output in outputs] == right
+    return outputs
+
+
+def is_close_to_transformers(family):
+    """For layers that vLLM runs on CPU in bfloat16 only, where rounding may pick the runner-up."""
+    random_model(family)
+    model = transformers.AutoModelForCausalLM.from_pretrained("model")
+    for output in LLM("model", dtype="bfloat16", skip_tokenizer_init=True).generate(
+        [{"prompt_token_ids": prompt} for prompt in PROMPTS], GREEDY
+    ):
+        prompt, tokens = output.prompt_token_ids, list(output.outputs[0].token_ids)
+        logits = model(torch.tensor([prompt + tokens]), use_cache=False).logits[0, len(prompt) - 1 : -1]
+        assert (logits.amax(-1) - logits[range(len(tokens)), tokens]).max() < 0.2
+
+
+def prefix_caching():
+    assert matches_transformers()[0].num_cached_tokens == 32
+
+
+def pets():
+    build_pet_model("pets")
+    build_adapters("adapters", "pets", ["Meow"])
+
+
+def lora():
+    from vllm.lora.request import LoRARequest
+
+    pets()
+    [output] = LLM("pets", enable_lora=True).generate(
+        "Hello", GREEDY, lora_request=LoRARequest("cat", 1, "adapters/Meow")
+    )
+    assert output.outputs[0].text.split() == ["Meow"] * 8
+
+
+def sampling():
+    random_model()
+    params = SamplingParams(
+        temperature=1, top_k=20, top_p=0.9, repetition_penalty=1.2, seed=1, logprobs=2, max_tokens=8
+    )
+    llm = LLM("model", skip_tokenizer_init=True)
+    first, second = (llm.generate({"prompt_token_ids": PROMPTS[0]}, params)[0].outputs[0].token_ids for _ in range(2))
+    assert first == second
+
+
+def structured_output():
+    from vllm.sampling_params import StructuredOutputsParams
+
+    params = SamplingParams(temperature=0, structured_outputs=StructuredOutputsParams(choice=["xyzzy"]))
+    [output] = LLM("HuggingFaceTB/SmolLM2-135M-Instruct").generate("The capital of France is", params)
+    assert output.outputs[0].text == "xyzzy"
+
+
+def async_llm():
+    async def ask():
+        engine = AsyncLLM.from_engine_args(AsyncEngineArgs(model="pets"))
+        texts = [output.outputs[0].text async for output in engine.generate("Hello", GREEDY, "only")]
+        engine.shutdown()
+        return texts[-1]
+
+    pets()
+    assert asyncio.run(ask()).split() == ["Hello"] * 8
+
+
+def vllm_serve():
+    pets()
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    body = json.dumps({"prompt": "Hello", "max_tokens": 2, "temperature": 0}).encode()
+    request = urllib.request.Request(
+        f"http://127.0.0.1:{port}/v1/completions", body, {"Content-Type": "application/json"}
+    )
+    with subprocess.Popen(["vllm", "serve", "pets", "--host", "127.0.0.1", "--port", str(port)]) as server:
+        try:
+            for _ in range(300):
+                assert server.poll() is None
+                try:
+                    reply = json.load(urllib.request.urlopen(request))
+                    break
+                except OSError:
+                    time.sleep(1)
+        finally:
+            server.terminate()
+    assert reply["choices"][0]["text"].split() == ["Hello"] * 2
+
+
+def speculative(**config):
+    matches_transformers(speculative_config={"num_speculative_tokens": 2, **config})
+
+
+FEATURES = {family: lambda family=family: matches_transformers(family) for family in FAMILIES} | {
+    "Qwen3.5 (gated delta)": lambda: is_close_to_transformers("Qwen3.5 (gated delta)"),
+    "Granite (Mamba-2)": lambda: matches_transformers("Granite (Mamba-2)", enable_prefix_caching=False),
+    "AsyncLLM": async_llm,
+    "vllm serve": vllm_serve,
+    "LoRA": lora,
+    "prefix caching": prefix_caching,
+    "random sampling": sampling,
+    "structured output": structured_output,
+    "n-gram speculation": lambda: speculative(method="ngram", prompt_lookup_min=1, prompt_lookup_max=3),
+    "draft-model speculation": lambda: speculative(method="draft_model", model="model"),
+    "pipeline parallelism": lambda: matches_transformers(pipeline_parallel_size=2),
+    "tensor parallelism": lambda: matches_transformers(tensor_parallel_size=2),
+}
+
+
+def attempt(name):
+    import psutil
+
+    try:
+        FEATURES[name]()
+        print(f"\nFEATURE {name}: works")
+    except BaseException as error:
+        traceback.print_exc()
+        print(f"\nFEATURE {name}: fails: {error!r:.200}")
+    for child in psutil.Process().children(recursive=True):
+        child.kill()
+    os._exit(0)
+
+
+for feature in sys.argv[1:] or FEATURES:
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        if os.fork() == 0:
+            attempt(feature)
+        os.wait()

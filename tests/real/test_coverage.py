@@ -1,0 +1,25 @@
+"""`make test-full`: the table of what CPU mode covers in docs/scripts.md, row by row."""
+
+import re
+
+import pytest
+
+from tests.support import ROOT, result_in, workbook
+
+pytestmark = [pytest.mark.build, pytest.mark.full]
+
+
+def documented():
+    section = (ROOT / "docs/scripts.md").read_text().partition("## What CPU mode covers")[2].partition("\n## ")[0]
+    header, _, *rows = [
+        [cell.strip() for cell in line.strip("|").split("|")] for line in re.findall(r"^\|.*", section, re.M)
+    ]
+    return {release: {row[0]: row[column] for row in rows} for column, release in enumerate(header) if column}
+
+
+@pytest.mark.parametrize("release", documented())
+def test_the_table_is_true(tmp_path, release):
+    script = ROOT / "tests/real/scripts/features.py"
+    workbook("check", script, "--vllm", release, "--device", "cpu", "--timeout", 1500, cwd=tmp_path)
+    log = (tmp_path / "out" / result_in(tmp_path / "out")["arms"][0]["log"]).read_text()
+    assert dict(re.findall(r"^FEATURE (.*?): (works|fails)", log, re.M)) == documented()[release]
