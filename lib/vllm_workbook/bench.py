@@ -15,10 +15,11 @@ from .errors import InputError, SetupError
 from .folders import RESULT_FOLDER, claim
 from .inside import settings
 from .locations import cache_folder, hold
-from .report.redact import redact_tree, redactor
+from .report.redact import hide_own_secrets, redact_tree, redactor
 from .result import ArmRecord, PatchRecord, Result, Role, Verdict
 from .runner.choice import choose_device
 from .runner.devices import Device, survey
+from .runner.failures import Failure
 from .runner.job import Job
 from .runner.run import Run, run
 from .verdict import decide
@@ -85,6 +86,7 @@ class Bench:
         self, role: Role, label: str, ran: Run, build: Build, device: Device, log: Path, inputs: str
     ) -> ArmRecord:
         """The facts of a run. Its outcome is "could-not-run" until someone judges it."""
+        _hide_secrets(ran, log)
         preconditions: dict[str, bool] = {}
         for what, held in ran.events.get("precondition", []):
             preconditions[what] = preconditions.get(what, False) or held
@@ -145,3 +147,12 @@ class Bench:
     def reopen(self) -> None:
         """Save the arms so far. Any earlier verdict no longer speaks for them."""
         self.conclude("inconclusive", Result.model_fields["reason"].default)
+
+
+def _hide_secrets(ran: Run, log: Path) -> None:
+    ran.detail = hide_own_secrets(ran.detail)
+    ran.failure = ran.failure and Failure(**redact_tree(ran.failure.model_dump(), hide_own_secrets))
+    ran.events["error"] = redact_tree(ran.events.get("error", []), hide_own_secrets)
+    text = log.read_bytes().decode(errors="surrogateescape") if log.exists() else ""
+    if (hidden := hide_own_secrets(text)) != text:
+        log.write_bytes(hidden.encode(errors="surrogateescape"))

@@ -92,7 +92,12 @@ class Check:
             return cards.note("No fix is in play, so there is no fixed arm.")
         if not any(arm.outcome == "symptom" or self._hung(arm) for arm in arms):
             return cards.note("The fixed arm is skipped: stock has shown no symptom to fix.")
-        return self._run("fixed", self._fixed)
+        undecided = [arm for arm in arms if arm.outcome != "symptom"]
+        card = self._run("fixed", self._fixed)
+        if any(arm.outcome == "symptom" for arm in undecided):
+            why = "The fixed arm passed in under half the limit, so the hang on stock counts as the symptom."
+            return cards.joined([card, cards.note(why)])
+        return card
 
     def difference(self) -> cards.Card:
         """How the output changes from stock to fixed."""
@@ -138,6 +143,7 @@ class Check:
             judged = judge_script(ran, self._log(arm), self._symptom, bench.device.kind, self._touched)
             arm.outcome, arm.detail = judged.outcome, " ".join(judged.detail.split())
             arm.failure, arm.warning, arm.value = judged.failure, judged.warning, None
+            arm.level = "engine" if "engine" in ran.events else "component"
             arm.env = redact_tree(script_settings(build, bench.device), bench.clean)
             self._runs[arm.log] = ran
             bench.result.arms.append(arm)

@@ -1,5 +1,6 @@
 """The command line."""
 
+import io
 import math
 import os
 import sys
@@ -150,6 +151,8 @@ def clean(names: tuple[str, ...], everything: bool) -> None:
 
 def main() -> None:
     """Status 1 means a definite verdict, so nothing else may end with it."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # an exception's message may not fit the locale
     try:
         sys.exit(workbook(standalone_mode=False))
     except click.ClickException as error:

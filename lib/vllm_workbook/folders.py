@@ -25,23 +25,29 @@ REPLACED = (
 _claimed: set[Path] = set()
 
 
-def claim(wanted: Path) -> Path:
-    """Empty `wanted` of earlier results, or take `wanted-2` and so on while other runs hold it.
-
-    The claim lasts as long as this process.
-    """
+def reserve(wanted: Path) -> Path:
+    """Take `wanted`, or `wanted-2` and so on while other runs hold it, for as long as this process lives."""
     wanted = wanted.expanduser().resolve()
     try:
         candidates = (wanted if n == 1 else wanted.with_name(f"{wanted.name}-{n}") for n in itertools.count(1))
         folder = next(candidate for candidate in candidates if _lock(candidate))
-        leftovers = [folder / name for name in REPLACED if (folder / name).exists()]
-        if leftovers and not _holds_a_result(folder):
-            raise InputError(f"{leftovers[0]} is not from an earlier run, and would be replaced. Choose another --out.")
-        for path in reversed(leftovers):
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
     except OSError as error:
         raise InputError(f"Cannot write results to {wanted}: {error.strerror}.") from None
+    if (leftovers := _leftovers(folder)) and not _holds_a_result(folder):
+        raise InputError(f"{leftovers[0]} is not from an earlier run, and would be replaced. Choose another --out.")
     return folder
+
+
+def claim(wanted: Path) -> Path:
+    """Reserve a folder, and empty it of earlier results."""
+    folder = reserve(wanted)
+    for path in reversed(_leftovers(folder)):
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+    return folder
+
+
+def _leftovers(folder: Path) -> list[Path]:
+    return [folder / name for name in REPLACED if (folder / name).exists()]
 
 
 def _holds_a_result(folder: Path) -> bool:

@@ -27,6 +27,8 @@ def pretend():
     torch.cuda._device_count_nvml = lambda: CARD.count
     torch.cuda.get_device_capability = lambda *_: CARD.capability
 
+    sys.setdlopenflags(os.RTLD_LAZY)  # the driver's functions are looked up only if they are called
+
     import vllm.v1.engine.core
     import vllm.v1.worker.gpu_worker  # noqa: F401
     from vllm.model_executor.models import registry

@@ -3,7 +3,6 @@
 import functools
 import os
 import re
-import subprocess
 from pathlib import Path
 
 import nbformat
@@ -49,14 +48,10 @@ def arms_of(defect):
     return jobs
 
 
-def stub_driver(build, folder):
-    """A libcuda.so.1 that lets vLLM's extensions load, and answers every call with "no device"."""
-    symbols = subprocess.check_output(["nm", "-D", "--undefined-only", *build.package.rglob("*.so")], text=True)
-    names = {"cuInit", "cuDriverGetVersion", *re.findall(r" U (cu[A-Z]\w+)", symbols)}
-    source = "".join(f"int {name}(void) {{ return 100; }}\n" for name in names)
-    subprocess.run(
-        ["cc", "-shared", "-fPIC", "-xc", "-", "-o", folder / "libcuda.so.1"], input=source, text=True, check=True
-    )
+def stub_driver(folder):
+    """Any library will do as libcuda.so.1: vLLM's extensions need it to load, and nothing here calls it."""
+    maps = Path("/proc/self/maps").read_text()
+    (folder / "libcuda.so.1").symlink_to(re.search(r"/\S*/libm[.-]\S*", maps)[0])
 
 
 def in_build(folder, arms):
@@ -73,7 +68,7 @@ def facts(tmp_path_factory):
     @functools.cache
     def on_release(release):
         build, folder = build_of(release), tmp_path_factory.mktemp("cuda")
-        stub_driver(build, folder)
+        stub_driver(folder)
         arms = {
             (defect.id, card, label): {
                 "capability": capability,

@@ -150,7 +150,7 @@ def test_a_script_with_arguments_neighbours_and_an_awkward_path_reaches_a_bundle
     out = tmp_path / "out"
     assert "-lost shibboleth" in (out / "report.html").read_text()
 
-    assert workbook("bundle", "out", cwd=tmp_path, env=env).returncode == 0
+    assert workbook("bundle", "out", cwd=tmp_path).returncode == 0
     with zipfile.ZipFile(out / "evidence.zip") as archive:
         shared = {name: archive.read(name).decode() for name in archive.namelist()}
     assert {"notebook.ipynb", "report.html", "patches/mend.diff", "logs/01-stock-my-repro-py.log"} <= shared.keys()
@@ -180,7 +180,7 @@ def test_an_engines_death_is_followed_to_its_cause_in_a_script_written_for_a_gpu
     (tmp_path / "gpu.py").write_text(textwrap.dedent(body))
     done = workbook("check", "gpu.py", "--vllm", RELEASE, "--device", "cpu", cwd=tmp_path)
     [arm] = result_in(tmp_path / "out")["arms"]
-    assert (done.returncode, arm["failure"]["type"]) == (1, "KeyError")
+    assert (done.returncode, arm["failure"]["type"], arm["level"]) == (1, "KeyError", "engine")
     assert "EngineDeadError" in (tmp_path / "out" / arm["log"]).read_text()
     assert arm["detail"].endswith("in convert_mapping")
     for override in ("enforce_eager", "gpu_memory_utilization", "CUDA_VISIBLE_DEVICES"):

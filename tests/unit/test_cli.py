@@ -51,6 +51,12 @@ def test_bad_input_gets_one_message_before_anything_is_installed(tmp_path, argum
     assert not list(tmp_path.glob("cache/builds/*")) and not (tmp_path / "out").exists()
 
 
+def test_an_ascii_locale_can_print_any_message(tmp_path):
+    env = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0", "VLLM_WORKBOOK_CACHE": str(tmp_path / "é")}
+    done = workbook("clean", cwd=tmp_path, env=env)
+    assert (done.returncode, done.stdout.isascii()) == (0, True)
+
+
 def test_a_failed_install_is_inconclusive_and_the_other_defects_still_run(tmp_path):
     env = {"VLLM_WORKBOOK_CACHE": str(tmp_path / "cache"), "UV_OFFLINE": "1"}
     done = workbook(*LORA, "pool-minimum", cwd=tmp_path, env=env)

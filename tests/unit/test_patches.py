@@ -56,6 +56,9 @@ FORMS = {
     "no final newline": GIT.removesuffix("\n"),
     "trailing blanks trimmed": GIT.rstrip(),
     "fenced": f"Try this:\n\n```diff\n{GIT.rstrip()}\n```\nIt works for me.\n",
+    "coloured": "".join(f"\x1b[1m{line}\x1b[m\n" for line in GIT.splitlines()),
+    "no-break spaces": GIT.replace("  ", "\xa0 "),
+    "padded lines": GIT.replace("\n", " \n"),
     "with tests": TESTS + GIT,
 }
 
@@ -63,6 +66,10 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_same_file(apply, form):
     assert apply(FORMS[form]).changes == {"vllm/core/f.py": AFTER.encode()}
+
+
+def test_a_no_break_space_in_new_code_is_kept(apply):
+    assert 'x = "\xa0"'.encode() in apply(GIT.replace("x = 2", 'x = "\xa0"')).changes["vllm/core/f.py"]
 
 
 def test_offsets_and_left_out_files_are_reported(apply):

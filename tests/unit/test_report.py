@@ -10,7 +10,7 @@ import pytest
 from tests.support import ROOT
 from vllm_workbook.locations import NOTEBOOKS
 from vllm_workbook.report.page import write_page
-from vllm_workbook.report.redact import redactor
+from vllm_workbook.report.redact import redact_python, redactor
 from vllm_workbook.result import ArmRecord, Result
 
 HOSTILE = "<script>alert(1)</script> ``` \x1b[31mred"
@@ -43,8 +43,16 @@ def test_redaction(monkeypatch, text, clean):
     assert redactor()(text) == clean
 
 
+def test_a_host_name_is_removed_from_code_without_breaking_it(monkeypatch):
+    monkeypatch.setattr(socket, "gethostname", lambda: "server")
+    assert (
+        redact_python("server = 'on server'\nserver.x  # server", redactor())
+        == "server = 'on <host>'\nserver.x  # <host>"
+    )
+
+
 def test_a_stored_format_1_result_opens_whole(tmp_path):
-    stored = ROOT / "tests/data/result-format-1.json"
+    stored = ROOT / "tests/data/format-1/result.json"
     shutil.copy(stored, tmp_path / "result.json")
     assert Result.load(tmp_path).model_dump(exclude_unset=True) == json.loads(stored.read_text())
     write_page(tmp_path)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from ..errors import InputError
+from ..inside.tracebacks import ESCAPES
 
 SIZE_LIMIT = 10 * 2**20
 _HUNK = re.compile(r"@@ -\d+(?:,(\d+))? \+\d+(?:,(\d+))? @@")
@@ -72,7 +73,7 @@ def parse_patch(name: str, raw: bytes) -> Patch:
 def _parse(name: str, raw: bytes) -> Patch:
     if len(raw) > SIZE_LIMIT:
         raise InputError(f"is over the limit of {SIZE_LIMIT >> 20} MiB.")
-    text = _decode(raw)
+    text = _undo_copying(_decode(raw))
     if not text.strip():
         raise InputError("is empty.")
     diffs = list(_split(text.removesuffix("\n").split("\n")))
@@ -103,6 +104,16 @@ def _decode(raw: bytes) -> str:
         return re.sub(r"\r+\n?", "\n", raw.decode(encoding))
     except UnicodeDecodeError:
         raise InputError("is not UTF-8 or UTF-16 text. Make it with `git diff --output=FILE`.") from None
+
+
+def _undo_copying(text: str) -> str:
+    """Remove what terminals and web pages add, where the patch itself shows that it was added."""
+    text = ESCAPES.sub("", text)
+    if re.search("^(?!\\+).*\xa0|^\\+ *\xa0", text, re.MULTILINE):  # not only inside new code, where it may be meant
+        text = text.replace("\xa0", " ")
+    if all(line.endswith(" ") for line in text.split("\n") if line.strip()):  # even the headers
+        text = re.sub(" +$", "", text, flags=re.MULTILINE)
+    return text
 
 
 def _split(lines: list[str]) -> Iterator[FileDiff]:

@@ -14,7 +14,7 @@ from ..builds.patches import Patch
 from ..builds.sources import Source, find, name_of, obtain
 from ..catalogue import Defect, defects, find_defect
 from ..errors import InputError, SetupError, unknown
-from ..folders import claim
+from ..folders import claim, reserve
 from ..locations import progress
 from ..models import chosen_adapters, chosen_model
 from ..parameters import declared, parse
@@ -50,7 +50,7 @@ def run_defects(
     plans = [_plan(defect, options, given, patches) for defect in chosen]
     for plan in plans:
         _fetch_models(plan)
-    folders = [claim(out / plan.defect.id) for plan in plans]
+    folders = [reserve(out / plan.defect.id) for plan in plans]
 
     table = Table("Defect", "vLLM", "Verdict", "Page", box=None, pad_edge=False)
     statuses = []
@@ -58,7 +58,7 @@ def run_defects(
         version = str(plan.source.version)
         progress.print(f"{plan.defect.id} on vLLM {version}")
         try:
-            result = _execute(plan, folder)
+            result = _execute(plan, claim(folder))
         except (InputError, OSError) as error:
             if len(plans) == 1:
                 raise

@@ -110,7 +110,11 @@ def script_arms(arms: list[tuple[ArmRecord, str]]) -> Card:
         shown += [Card("\n".join(line for line, _ in rows), part("listing", "end of the output", rows, False))] * bool(
             rows
         )
-    return Card("\n".join(card.text for card in shown), "\n".join(card.html for card in shown))
+    return joined(shown)
+
+
+def joined(cards: list[Card]) -> Card:
+    return Card("\n".join(card.text for card in cards), "\n".join(card.html for card in cards))
 
 
 def verdict(result: Result) -> Card:

@@ -21,7 +21,7 @@ def write_page(folder: Path) -> None:
 def page_html(folder: Path) -> str:
     clean = redactor(folder.resolve())
     result = Result.model_validate(redact_tree(Result.load(folder).model_dump(), clean))
-    body = _notebook_html(folder / "notebook.ipynb", clean)
+    body = _notebook_html(folder / "notebook.ipynb", clean, with_defaults=result.script is None)
     page = (
         templates()
         .get_template("page.html")
@@ -39,10 +39,12 @@ def page_html(folder: Path) -> str:
     return page
 
 
-def _notebook_html(path: Path, clean: Callable[[str], str]) -> str:
+def _notebook_html(path: Path, clean: Callable[[str], str], with_defaults: bool) -> str:
     if not path.exists():
         return ""
     notebook = nbformat.from_dict(redact_tree(nbformat.read(path, as_version=4), clean))  # type: ignore[no-untyped-call]
+    if not with_defaults:  # those of `check` are placeholders, and the real values follow them
+        notebook.cells = [cell for cell in notebook.cells if "parameters" not in cell.metadata.get("tags", [])]
     # nbconvert's "basic" template is a bare body; its others load scripts from the network.
     return HTMLExporter(template_name="basic").from_notebook_node(notebook)[0]  # type: ignore[no-untyped-call]
 

@@ -1,9 +1,13 @@
 """Removes secrets and the marks of this machine from what is meant for sharing."""
 
+import contextlib
+import io
+import json
 import os
 import re
 import socket
 import tempfile
+import tokenize
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -11,6 +15,7 @@ from typing import Any
 from ..inside.tracebacks import ESCAPES
 from ..locations import cache_root
 
+_SHIELD = "_is_a_name_in_code"
 _SECRET_NAME = r"\w*(?:TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|(?:API|ACCESS|PRIVATE)[_-]?KEY)(?:_ID)?"
 _SECRET_SHAPES = re.compile(
     r"\bhf_[A-Za-z0-9]{20,}|\bgh[pousr]_[A-Za-z0-9]{20,}|\bgithub_pat_\w{20,}|\bsk-[\w-]{20,}|\b(?:AKIA|ASIA)[A-Z0-9]{16}"
@@ -25,16 +30,26 @@ _SECRET_ASSIGNMENT = re.compile(
 )
 
 
+def _secret_values() -> list[str]:
+    named = [
+        value for name, value in os.environ.items() if re.fullmatch(rf"{_SECRET_NAME}|\w+_KEY|\w+_PAT", name, re.I)
+    ]
+    return sorted((value for value in named if len(value) >= 8), key=len, reverse=True)
+
+
+def hide_own_secrets(text: str) -> str:
+    """For what a run stores: whoever makes the bundle may no longer have these variables."""
+    for secret in _secret_values():
+        text = text.replace(secret, "<secret>")
+    return text
+
+
 def redactor(*folders: Path) -> Callable[[str], str]:
     """A function that cleans text. `folders` are further paths to shorten to ".", such as the result's."""
-    secrets = [
-        value
-        for name, value in os.environ.items()
-        if re.fullmatch(rf"{_SECRET_NAME}|\w+_KEY|\w+_PAT", name, re.IGNORECASE) and len(value) >= 8
-    ]
     places = {str(Path.home()): "~", str(cache_root()): "<cache>"} | {str(folder): "." for folder in folders}
-    rules = [(re.escape(secret), "<secret>") for secret in sorted(secrets, key=len, reverse=True)]
-    rules.append((re.escape(tempfile.gettempdir()) + r"(/vw-\w{8})+", "<scratch>"))
+    places |= {json.dumps(place)[1:-1]: short for place, short in places.items()}  # as papermill writes them
+    places |= {ascii(place)[1:-1]: short for place, short in places.items() if "\\" not in place}
+    rules = [(re.escape(tempfile.gettempdir()) + r"(/vw-\w{8})+", "<scratch>")]
     for place in sorted(places.keys() - {"/"}, key=len, reverse=True):
         rules.append((rf"(?<![\w.]){re.escape(place)}(?![\w-])", places[place]))
     # A host called "vllm" or "localhost" tells nothing, and replacing it would wreck the text.
@@ -44,13 +59,27 @@ def redactor(*folders: Path) -> Callable[[str], str]:
     compiled = [(re.compile(pattern), replacement) for pattern, replacement in rules]
 
     def clean(text: str) -> str:
-        text = ESCAPES.sub("", text)
+        text = hide_own_secrets(ESCAPES.sub("", text))
         text = _SECRET_ASSIGNMENT.sub(r"\1<secret>", _SECRET_SHAPES.sub("<secret>", text))
         for pattern, replacement in compiled:
             text = pattern.sub(replacement, text)
         return text
 
     return clean
+
+
+def redact_python(source: str, clean: Callable[[str], str]) -> str:
+    """Clean all but its identifiers, so that a host called `server` does not break the code."""
+    starts = [0, *(line.end() for line in re.finditer("\n", source)), len(source)]
+    names = []
+    with contextlib.suppress(tokenize.TokenError, SyntaxError):
+        for token in tokenize.generate_tokens(io.StringIO(source).readline):
+            if token.type == tokenize.NAME and clean(token.string) == "<host>":
+                names.append((starts[token.start[0] - 1] + token.start[1], token.string))
+    # Hide those names behind a longer word while the rest is cleaned.
+    for position, name in reversed(names):
+        source = f"{source[: position + len(name)]}{_SHIELD}{source[position + len(name) :]}"
+    return clean(source).replace(_SHIELD, "")
 
 
 def redact_tree(data: Any, clean: Callable[[str], str]) -> Any:

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from ..builds.patches import read_patch
 from ..errors import InputError
 from ..report.page import page_html
-from ..report.redact import redact_tree, redactor
+from ..report.redact import redact_python, redact_tree, redactor
 from ..result import Result
 from .comment import comment
 from .repro import MARK, repro_script
@@ -27,7 +27,10 @@ def write_bundle(folder: Path) -> tuple[Result, list[Path]]:
     script = folder / "repro.py"
     if script.exists() and not script.read_bytes().startswith(MARK.encode()):
         raise InputError(f"{script} is not from an earlier bundle, and would be replaced. Move it away first.")
-    texts = {"pr-comment.md": comment(folder, result, clean), "repro.py": clean(repro_script(folder, stored))}
+    texts = {
+        "pr-comment.md": comment(folder, result, clean),
+        "repro.py": redact_python(repro_script(folder, stored), clean),
+    }
     files = {name: text.encode() for name, text in texts.items()}
     files["evidence.zip"] = _archive(folder, texts, clean)
     for name, content in files.items():

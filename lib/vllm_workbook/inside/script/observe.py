@@ -64,6 +64,7 @@ def install() -> None:
     sys.path += order["import_paths"]
     sys.meta_path.insert(0, _Pin(order))
     when_imported("vllm.platforms", _report_platform)
+    when_imported("vllm.v1.executor.abstract", _report_engines)
     _report_errors()
     _keep_to_loopback()
     if os.environ[MAIN_PROCESS] == str(os.getpid()):
@@ -87,6 +88,13 @@ def _report_platform(module: ModuleType) -> None:
     def _(resolve: Callable[[], str]) -> str:
         emit("platform", name := resolve())
         return name
+
+
+def _report_engines(module: ModuleType) -> None:
+    @wrap(module.Executor, "__init__")
+    def _(start: Callable[..., None], *args: Any, **kwargs: Any) -> None:
+        emit("engine", True)
+        start(*args, **kwargs)
 
 
 def _report_errors() -> None:
