@@ -123,8 +123,7 @@ class Check:
         return cards.environment(self._bench.result)
 
     def _log(self, arm: ArmRecord) -> str:
-        path = self._bench.folder / arm.log
-        return path.read_text(encoding="utf-8", errors="replace") if path.exists() else ""
+        return arm.read_log(self._bench.folder)
 
     def _hung(self, arm: ArmRecord) -> bool:
         """Whether it ran out of time, with nothing else to explain it."""

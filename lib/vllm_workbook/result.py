@@ -38,6 +38,10 @@ class ArmRecord(BaseModel):
     engine_args: list[dict[str, Any]] = []
     env: dict[str, str] = {}
 
+    def read_log(self, folder: Path) -> str:
+        path = folder / self.log
+        return path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
+
 
 class PatchRecord(BaseModel):
     name: str

@@ -107,7 +107,7 @@ def configure_and_plan(engine_args):
         "blocks": plans[0].num_blocks,
         "groups": group_sizes(plans),
     }
-    if "mamba_cache_mode" in engine_args:
+    if config.model_config.is_hybrid:
         facts["smallest_pool"] = smallest_accepted(plan, 1)
     if len(plans) > 1:
         from vllm.v1.worker.utils import allocate_kv_cache

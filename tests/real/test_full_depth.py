@@ -42,8 +42,11 @@ def test_lora_fails_and_is_fixed_on_the_second_runner(full):
 
 
 def test_priority_rivals(full):
-    assert table(full("priority-preemption"), "Each fix on each workload") == [
-        ["stock", "ValueError in append_row", "wrong answer", "wrong answer", "right, but a preempted request runs"],
+    stock, *fixes = table(full("priority-preemption"), "Each fix on each workload")
+    assert stock[:3] == ["stock", "ValueError in append_row", "wrong answer"]
+    # Whether one overwritten slot changes a token depends on the weights, which are trained on this machine.
+    assert set(stock[3:]) <= {"wrong answer", "right, but a preempted request runs"}
+    assert fixes == [
         ["first draft", *["KeyError in schedule"] * 4],
         ["as merged", "right", "right", "right", "right, but a running request is skipped"],
         ["the fix above", *["right"] * 4],

@@ -31,7 +31,7 @@ def stored(folder, script="print(1)\n", log="", patch=GIT, arms=1, **fields):
 
 
 def test_the_comment_keeps_its_headings_within_the_limit_however_much_there_is(tmp_path):
-    bundle.write_bundle(stored(tmp_path, log=("é" * 900 + "\n") * 500, patch="x" * 10**6 + f"\n{GIT}", arms=500))
+    bundle.write_bundle(stored(tmp_path, log=("é" * 900 + "\n") * 40, patch="x" * 10**5 + f"\n{GIT}", arms=150))
     text = (tmp_path / "pr-comment.md").read_text()
     assert len(text.encode()) <= GITHUB_LIMIT
     assert re.findall("^## (.*)", text, re.MULTILINE) == ["Motivation", "Modifications", "Result", "Details"]

@@ -33,7 +33,7 @@ def page_html(folder: Path) -> str:
             on_cpu=any(arm.stand_ins for arm in result.arms),
             # A notebook that ran to its end has shown the environment itself.
             environment=None if ">Stand-ins</th>" in body else environment_rows(result),
-            logs=[(arm, _shortened(clean(_read(folder / arm.log)))) for arm in result.arms + result.extras],
+            logs=[(arm, clean(_shortened(arm.read_log(folder)))) for arm in result.arms + result.extras],
         )
     )
     return page
@@ -49,11 +49,9 @@ def _notebook_html(path: Path, clean: Callable[[str], str], with_defaults: bool)
     return HTMLExporter(template_name="basic").from_notebook_node(notebook)[0]  # type: ignore[no-untyped-call]
 
 
-def _read(log: Path) -> str:
-    return log.read_text(encoding="utf-8", errors="replace") if log.is_file() else ""
-
-
 def _shortened(log: str) -> str:
     if len(log) <= _LOG_HEAD + _LOG_TAIL:
         return log
-    return f"{log[:_LOG_HEAD]}\n[... the log file has the rest ...]\n{log[-_LOG_TAIL:]}"
+    # Whole lines only: half a secret would no longer be recognised.
+    head, tail = log[:_LOG_HEAD].rpartition("\n")[0], log[-_LOG_TAIL:].partition("\n")[2]
+    return f"{head}\n[... the log file has the rest ...]\n{tail}"

@@ -19,7 +19,7 @@ def comment(folder: Path, result: Result, clean: Callable[[str], str]) -> str:
     )
     patches = {patch.name: clean(read_patch(folder / patch.path).text) for patch in result.patches}
     outputs = {
-        title: (arm, "\n".join(tidy(clean(_read(folder / arm.log)))[-40:]))
+        title: (arm, "\n".join(tidy(clean(arm.read_log(folder)))[-40:]))
         for title, arm in (("Before", stock), ("After", fixed))
         if arm
     }
@@ -42,10 +42,6 @@ def comment(folder: Path, result: Result, clean: Callable[[str], str]) -> str:
         if len(text.encode()) <= GITHUB_LIMIT or room == 0:
             return text.encode()[:GITHUB_LIMIT].decode(errors="ignore")
         room //= 2
-
-
-def _read(log: Path) -> str:
-    return log.read_text(encoding="utf-8", errors="replace") if log.is_file() else ""
 
 
 def _telling(arms: list[ArmRecord], role: str) -> ArmRecord | None:
