@@ -128,6 +128,8 @@ def _become_server(arguments: list[str], output: int) -> NoReturn:
     try:
         os.setpgid(0, 0)
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        # At its default the server closes an idle connection just as the client reuses it, which looks like a fault.
+        os.environ.setdefault("VLLM_HTTP_TIMEOUT_KEEP_ALIVE", "3600")
         os.dup2(output, 1)
         os.dup2(output, 2)
         if "vllm.entrypoints.cli.serve" not in sys.modules:
