@@ -89,7 +89,15 @@ def _set_up_trouble(failure: Failure, run: Run, device: str, patched: frozenset[
         capped = "True" in run.events.get("cache-capped", []) and "KV cache" in text
         in_stand_in = bool(known) and known[-1].startswith("vllm_workbook/") and not known[-1].endswith("__init__.py")
         in_cpu_backend = frame and frame.file not in patched and _CPU_ONLY_FILE.search(frame.file)
-        if _NEEDS_A_GPU.search(text) or capped or in_stand_in or in_cpu_backend or is_missing_kernel(text):
+        in_interpreter = any(each.file == "triton/runtime/interpreter.py" for each in failure.frames)
+        if (
+            _NEEDS_A_GPU.search(text)
+            or capped
+            or in_stand_in
+            or in_cpu_backend
+            or in_interpreter
+            or is_missing_kernel(text)
+        ):
             return "CPU mode cannot run this"
     if is_our_trouble(failure) or _GPU_TOO_SMALL.search(text):
         return "this machine cannot run it"

@@ -38,6 +38,8 @@ def install() -> None:
     when_imported(home, _fork_workers)
     when_imported("vllm.model_executor.layers.mamba.ops.cpu.mamba_ssm", recurrent.refuse_ignored_options)
     when_imported("vllm.v1.sample.ops.topk_topp_sampler", _sort_for_top_k)
+    if os.environ.get("TRITON_INTERPRET") == "1":
+        when_imported("triton.language.extra.libdevice", _supply_log1p)
     if layout := os.environ.get("VLLM_KV_CACHE_LAYOUT"):
         when_imported("vllm.v1.attention.backends.cpu_attn", functools.partial(_accept_layout, layout))
 
@@ -68,6 +70,19 @@ def _sort_for_top_k(module: ModuleType) -> None:
         return module.apply_top_k_top_p_pytorch(logits, k, p)
 
     module.apply_top_k_top_p_triton = stand_in  # type: ignore[attr-defined]
+
+
+def _supply_log1p(libdevice: ModuleType) -> None:
+    """Random sampling calls this function of CUDA's, which Triton's interpreter lacks."""
+    import numpy
+
+    def log1p(x: Any) -> Any:
+        disclose("stand-in", "libdevice.log1p")
+        result = x + 0
+        result.handle.data = numpy.log1p(x.handle.data)
+        return result
+
+    libdevice.log1p = log1p  # type: ignore[attr-defined]
 
 
 def _prepare_pipeline_stages(module: ModuleType) -> None:

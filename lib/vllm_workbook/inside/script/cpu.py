@@ -7,7 +7,7 @@ from typing import Any
 
 from ..cpu import disclose
 from ..hooks import when_imported, wrap
-from ..settings import cpu_variables
+from ..settings import cpu_variables, smallest_block
 
 _GPU_BLOCK = 16
 _LEAST_CACHE = 2**28
@@ -21,7 +21,8 @@ def enter_cpu_mode(version: str) -> None:
             disclose("override", f"{name}={os.environ.get(name)} is replaced by {needed[name]!r}")
             os.environ[name] = needed[name]
     when_imported("vllm.engine.arg_utils", _adapt_engines)
-    when_imported("vllm.v1.attention.backends.cpu_attn", _accept_gpu_blocks)
+    if smallest_block("cpu", version) > _GPU_BLOCK:
+        when_imported("vllm.v1.attention.backends.cpu_attn", _accept_gpu_blocks)
 
 
 def _adapt_engines(module: ModuleType) -> None:
@@ -73,11 +74,9 @@ def _size_cache(config: Any) -> None:
 
 def _accept_gpu_blocks(module: ModuleType) -> None:
     """From 0.30.0 the compiled kernel needs multiples of 32. Its stand-in does not."""
-    backend = module.CPUAttentionBackend
-    if hasattr(module, "MultipleOf") and backend.get_supported_kernel_block_sizes()[0].base > _GPU_BLOCK:
 
-        def sizes(*_: Any, **__: Any) -> list[Any]:
-            disclose("override", f"the CPU attention backend accepts blocks in multiples of {_GPU_BLOCK}")
-            return [module.MultipleOf(_GPU_BLOCK)]
+    def sizes(*_: Any, **__: Any) -> list[Any]:
+        disclose("override", f"the CPU attention backend accepts blocks in multiples of {_GPU_BLOCK}")
+        return [module.MultipleOf(_GPU_BLOCK)]
 
-        backend.get_supported_kernel_block_sizes = staticmethod(sizes)
+    module.CPUAttentionBackend.get_supported_kernel_block_sizes = staticmethod(sizes)
