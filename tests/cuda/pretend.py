@@ -154,14 +154,14 @@ def try_arms(arms):
     pretend()
     facts, reply = [], Path("facts.json")
     for arm in arms:
-        if os.fork() == 0:
+        if (child := os.fork()) == 0:
             try:
                 reply.write_text(json.dumps(try_arm(arm)))
             except BaseException:
                 reply.write_text(json.dumps({"error": traceback.format_exc()}))
             sys.stdout.flush()
             os._exit(0)
-        os.wait()
+        os.waitpid(child, 0)
         facts.append(json.loads(reply.read_text()))
         reply.unlink()
     return facts

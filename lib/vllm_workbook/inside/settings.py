@@ -27,6 +27,7 @@ def common_variables(device: str) -> dict[str, str]:
         # Otherwise vLLM and its collectives look for an outside address, and listen on it.
         "VLLM_HOST_IP": "127.0.0.1",
         "GLOO_SOCKET_IFNAME": "lo",
+        "HUMMING_DISABLE_PARALLEL_BUILD": "1",  # or importing vLLM starts compilers in the background
     } | ({"NCCL_SOCKET_IFNAME": "lo", "CUDA_DEVICE_ORDER": "PCI_BUS_ID"} if device == "cuda" else {})
 
 
@@ -38,7 +39,6 @@ def cpu_variables(version: str, interpret_triton: bool) -> dict[str, str]:
         "TORCH_COMPILE_DISABLE": "1",
         "OMP_NUM_THREADS": "1",  # which also makes forking safe
         "VLLM_CPU_OMP_THREADS_BIND": "all" if release < (0, 11, 1) else "nobind",
-        "HUMMING_DISABLE_PARALLEL_BUILD": "1",  # or importing vLLM starts CUDA compilers in the background
     }
     if release < (0, 28):
         variables["VLLM_CPU_KVCACHE_SPACE"] = "1"

@@ -213,6 +213,6 @@ def attempt(name):
 for feature in sys.argv[1:] or FEATURES:
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        if os.fork() == 0:
+        if (child := os.fork()) == 0:
             attempt(feature)
-        os.wait()
+        os.waitpid(child, 0)
