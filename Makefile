@@ -8,7 +8,7 @@ ARGS ?=
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: setup repro-all soak lab test test-fast test-full test-notebooks lint notebooks locks
+.PHONY: setup repro-all soak lab test test-fast test-full test-notebooks test-browser bench lint notebooks locks
 
 setup: $(READY)
 
@@ -32,7 +32,7 @@ lab: $(READY)
 NBVAL := -c pyproject.toml -p tests.preinstall --nbval --nbval-current-env --nbval-sanitize-with tests/nbval.cfg
 
 test: $(READY)
-	$(BIN)/python -m pytest $(NBVAL) -m "not full" tests $(NOTEBOOKS) $(ARGS)
+	$(BIN)/python -m pytest $(NBVAL) -m "not full and not browser" tests $(NOTEBOOKS) $(ARGS)
 
 test-fast: $(READY)
 	$(BIN)/python -m pytest -m "not build" $(ARGS)
@@ -42,6 +42,12 @@ test-full: $(READY)
 
 test-notebooks: $(READY)
 	$(BIN)/python -m pytest $(NBVAL) $(NOTEBOOKS) $(ARGS)
+
+test-browser: $(READY)
+	$(BIN)/python -m pytest -m browser $(ARGS)
+
+bench: $(READY)
+	$(BIN)/python benchmarks/speed.py $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -9,6 +9,7 @@ from nbclient import NotebookClient
 
 from vllm_workbook.builds.sources import find, obtain
 from vllm_workbook.parameters import declared
+from vllm_workbook.report.stills import keep_stills
 
 
 def store(path: Path) -> None:
@@ -16,6 +17,7 @@ def store(path: Path) -> None:
         obtain(find(parameters["vllm"][1]))  # an install's progress is not one of the outputs
     notebook: Any = nbformat.read(path, as_version=4)  # type: ignore[no-untyped-call]
     NotebookClient(notebook, record_timing=False, resources={"metadata": {"path": path.parent}}).execute()
+    keep_stills(notebook)
     notebook.metadata.language_info = {"name": "python"}
     nbformat.write(notebook, path)  # type: ignore[no-untyped-call]
 

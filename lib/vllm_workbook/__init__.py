@@ -13,8 +13,22 @@ if TYPE_CHECKING:
     from .expectations import AllDifferent, Prefix, Raises, Stalls, WrongAnswer
     from .models import request
     from .runner.job import Engine
+    from .trace import first_difference, invariants, read_trace
 
-__all__ = ["AllDifferent", "Case", "Check", "Engine", "Prefix", "Raises", "Stalls", "WrongAnswer", "request"]
+__all__ = [
+    "AllDifferent",
+    "Case",
+    "Check",
+    "Engine",
+    "Prefix",
+    "Raises",
+    "Stalls",
+    "WrongAnswer",
+    "first_difference",
+    "invariants",
+    "read_trace",
+    "request",
+]
 
 # Imported on first use, so that the command line starts quickly.
 _HOMES = {
@@ -23,6 +37,22 @@ _HOMES = {
     "Engine": "runner.job",
     "request": "models",
 } | dict.fromkeys(["AllDifferent", "Prefix", "Raises", "Stalls", "WrongAnswer"], "expectations")
+_HOMES |= dict.fromkeys(["first_difference", "invariants", "read_trace"], "trace")
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """`%load_ext vllm_workbook` adds `%%vllm`."""
+    from . import magic
+
+    def vllm(line: str, cell: str) -> None:
+        """Run the cell in a vLLM build.
+
+        %%vllm BUILD|CASE [-i NAMES] [-o NAMES] [-q] [--patch FILE] [--fixed] [--trace NAME]
+               [--env NAME=VALUE] [--device auto|cpu|cuda] [--timeout SECONDS]
+        """
+        magic.vllm(line, cell, shell.user_ns)
+
+    shell.register_magic_function(vllm, "cell")
 
 
 def __getattr__(name: str) -> Any:

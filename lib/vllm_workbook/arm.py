@@ -1,12 +1,18 @@
 """An arm as a notebook sees it."""
 
+import functools
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from IPython.core.getipython import get_ipython
 
+from .errors import InputError
 from .report.cards import Card, show
+from .trace import empty_trace, read_trace
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 def _execution() -> int | None:
@@ -26,6 +32,14 @@ class Arm:
     records: dict[str, list[Any]] = field(default_factory=dict, repr=False)
     log: Path | None = None
     _shown_in: int | None = field(default=None, repr=False)
+    _trace: Path | str | None = field(default=None, repr=False)  # its file, or why it has none; None if it never ran
+
+    @functools.cached_property
+    def trace(self) -> "DataFrame":
+        """A row for each request in each scheduler step. Empty if the arm never ran."""
+        if isinstance(self._trace, str):
+            raise InputError(f"The arm {self.label!r} has no trace: {self._trace}.")
+        return read_trace(self._trace) if self._trace else empty_trace()
 
     def _show(self) -> "Arm":
         show(self._card)

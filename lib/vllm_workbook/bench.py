@@ -58,6 +58,8 @@ class Bench:
 
     def keep(self, patches: list[Patch], fixed: Build) -> None:
         """Copy the fix into the result folder."""
+        self.result.patches = []
+        self.result.environment.pop("Patch notes", None)
         for patch in patches:
             path = f"patches/{patch.name}"
             (self.folder / "patches").mkdir(exist_ok=True)
@@ -69,6 +71,10 @@ class Bench:
     def log_for(self, label: str) -> Path:
         slug = re.sub(r"[^a-z0-9]+", "-", label.lower()).strip("-")[:60]
         return self.folder / "logs" / f"{next(self._numbers):02}-{slug}.log"
+
+    @staticmethod
+    def trace_beside(log: Path) -> Path:
+        return log.with_suffix(".trace.jsonl")
 
     def hang_counts(self) -> bool:
         seconds = [arm.seconds for arm in self.result.arms if arm.outcome in ("healthy", "symptom")]
@@ -90,7 +96,7 @@ class Bench:
         preconditions: dict[str, bool] = {}
         for what, held in ran.events.get("precondition", []):
             preconditions[what] = preconditions.get(what, False) or held
-        seen = ran.identity
+        seen, trace, trace_errors = ran.identity, self.trace_beside(log), ran.events.get("trace-error")
         return ArmRecord(
             role=role,
             label=label,
@@ -100,6 +106,8 @@ class Bench:
             device_note=device.reason if device.kind != self.device.kind else "",
             vllm=seen.get("vllm"),
             log=str(log.relative_to(self.folder)),
+            trace=str(trace.relative_to(self.folder)) if trace.exists() and not trace_errors else "",
+            warning=f"it could not be traced ({trace_errors[0]})" if trace_errors else "",
             inputs=inputs,
             preconditions=preconditions,
             value=ran.value if len(str(ran.value)) <= _VALUE_IN_RESULT else "(too long to store)",
@@ -115,9 +123,9 @@ class Bench:
             overrides=sorted(set(ran.events.get("override", []))),
         )
 
-    def run(self, role: Role, label: str, job: Job, build: Build) -> tuple[ArmRecord, Run]:
+    def run(self, role: Role, label: str, job: Job, build: Build, trace: bool = False) -> tuple[ArmRecord, Run]:
         device, log = self.device.narrowed_to(job.gpus_needed), self.log_for(f"{role} {label}")
-        ran = run(job, build, device, log, self.timeout)
+        ran = run(job, build, device, log, self.timeout, self.trace_beside(log) if trace else None)
         record = self.record(role, label, ran, build, device, log, job.fingerprint)
         engines = [settings.engine_arguments(device.kind, build.version, engine) for engine in job.engines]
         record.engine_args = redact_tree(engines, self.clean)

@@ -1,5 +1,6 @@
 """The notebook's side of the workbook: run arms, show them, and reach a verdict."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,12 +11,12 @@ from IPython.core.getipython import get_ipython
 from .arm import Arm
 from .bench import Bench
 from .builds.apply import apply_patches
-from .builds.build import Build
 from .builds.extras import extra_packages
 from .builds.patches import read_patch
-from .catalogue import find_defect
+from .catalogue import Defect, find_defect
 from .errors import InputError, unknown
 from .expectations import ANYTHING, Symptom
+from .fix import MISFIT, Fix
 from .inside.settings import smallest_block
 from .judge import judge
 from .models import Models
@@ -27,7 +28,6 @@ from .sharing.scenario import Scenario as StoredScenario
 
 Scenario = Callable[..., Any]
 Depth = Literal["quick", "full"]
-_MISFIT = "the catalogued fix does not apply to this build, so none was tried; give your own with --patch"
 
 
 class ArmOptions(TypedDict, total=False):
@@ -37,6 +37,7 @@ class ArmOptions(TypedDict, total=False):
     symptom: Symptom
     depth: Depth
     packages: list[str]
+    trace: bool
 
 
 @dataclass(frozen=True)
@@ -59,23 +60,27 @@ class Case:
         fix: bool = True,
         timeout: float = 600,
         depth: Depth = "quick",
+        trace: bool = False,
+        title: str | None = None,
     ) -> None:
-        self._defect = find_defect(defect)
+        if title and not (vllm and re.fullmatch(r"\w[\w .-]*", defect)):
+            raise InputError("A defect of your own needs an id of letters, digits and dashes, and a build as `vllm`.")
+        self._defect = Defect(defect, title, str(vllm), is_catalogued=False) if title else find_defect(defect)
         if not isinstance(fix, bool):
             raise InputError(f"`fix` must be True or False, not {fix!r}.")
         if depth not in ("quick", "full"):
             raise unknown("depth", depth, ["quick", "full"])
-        paths = [patches] if isinstance(patches, str | Path) else patches
-        self._own_patches = [read_patch(Path(path)) for path in paths]
-        self._symptom, self._depth = symptom, depth
-        self._no_fix = None if fix else "no fix is in play"
+        paths = [Path(path) for path in ([patches] if isinstance(patches, str | Path) else patches)]
+        for path in paths:
+            read_patch(path)  # before a slow install
+        self._symptom, self._depth, self._trace = symptom, depth, trace
         self._bench = Bench(defect, self._defect.title, vllm or self._defect.release, device, timeout)
-        self._fixed: Build | None = None
+        self._fix = Fix(self._bench, self._defect, [path.expanduser().absolute() for path in paths], fix)
         self._origins: dict[str, _Origin | None] = {}  # by log
         self._kept: tuple[tuple[bool, ...], str] = (), ""
         self.models = Models(self._bench, self._defect)
-        if self._own_patches and fix:
-            self._fixed_build()  # a bad patch should not cost the user the stock arms' time
+        if paths:
+            self._fix.build()  # a bad patch should not cost the user the stock arms' time
 
     @property
     def block_size(self) -> int:
@@ -116,44 +121,49 @@ class Case:
 
     def patch(self, name: str | None = None) -> cards.Card:
         """The fix in play, or the catalogued patch of that name."""
-        if name is None and self._no_fix:
-            return cards.note(f"There is no patch to show: {self._no_fix}.")
-        own = self._own_patches if name is None else []
-        patches = own or [read_patch(self._defect.patch(name or "fix", self._bench.stock.version))]
-        return excerpts.diffs(patches, folded=name is not None)
+        if name is not None:
+            return excerpts.diffs([read_patch(self._defect.patch(name, self._bench.stock.version))], folded=True)
+        patches = self._fix.patches()
+        return excerpts.diffs(patches) if patches else cards.note(f"There is no patch to show: {self._fix.why_none}.")
+
+    def edit(self, file: str) -> Path:
+        """An editable copy of one of stock's files. From now on, the changes in such copies are the fix."""
+        path = self._fix.edit(file)
+        cards.show(cards.Card(f"Edit {path}", cards.part("link", "Edit and save", str(path))))
+        return path
+
+    def save_patch(self, path: str | Path) -> cards.Card:
+        """Write the edits as a patch that `git apply` takes at the top of a vLLM checkout, and show it."""
+        return excerpts.diffs([self._fix.save(Path(path).expanduser())])
 
     def verdict(self) -> cards.Card:
-        self._bench.decide(fix_in_play=not self._no_fix)
+        self._fix.forget_if_changed()
+        self._bench.decide(fix_in_play=bool(self._fix.patches()))
         result = self._bench.result
-        if result.verdict == "reproduced" and self._no_fix == _MISFIT:
-            self._bench.conclude("reproduced", f"{result.reason} ({_MISFIT})")
+        if result.verdict == "reproduced" and self._fix.misfit:
+            self._bench.conclude("reproduced", f"{result.reason} ({MISFIT})")
         return cards.verdict(result)
+
+    def bundle(self, folder: str | Path) -> cards.Card:
+        """Write pr-comment.md, repro.py and evidence.zip into `folder`, for the arms so far."""
+        from .sharing.bundle import write_bundle
+
+        self.verdict()
+        links = [str(Path(folder, file.name)) for file in write_bundle(self.folder, Path(folder).expanduser())[1]]
+        return cards.joined([cards.Card(link, cards.part("link", "Wrote", link)) for link in links])
 
     def environment(self) -> cards.Card:
         return cards.environment(self._bench.result)
-
-    def _fixed_build(self) -> Build:
-        if self._fixed is None:
-            stock = self._bench.stock
-            patches = self._own_patches or [read_patch(self._defect.patch("fix", stock.version))]
-            self._fixed = apply_patches(stock, patches)
-            self._bench.keep(patches, self._fixed)
-        return self._fixed
 
     def _why_skip(self, role: Role, options: ArmOptions) -> str | None:
         if options.get("depth") == "full" and self._depth != "full":
             return cards.ONLY_AT_FULL_DEPTH
         if role != "fixed":
             return None
-        if not self._no_fix:
-            if not any(arm.role == "stock" and arm.outcome == "symptom" for arm in self._bench.result.arms):
-                return "stock has shown no symptom to fix"
-            try:
-                self._fixed_build()
-            except InputError as error:  # only the catalogued fix gets here: the user's own was tried at the start
-                self._bench.result.environment["Patch notes"] = str(error)
-                self._no_fix = _MISFIT
-        return self._no_fix
+        failing = any(arm.role == "stock" and arm.outcome == "symptom" for arm in self._bench.result.arms)
+        if self._fix.patches() and not failing:
+            return "stock has shown no symptom to fix"
+        return None if self._fix.build() else self._fix.why_none
 
     def _arm(
         self,
@@ -174,7 +184,8 @@ class Case:
             return arm if extra else arm._show()
         if packages := options.get("packages"):
             job = replace(job, import_paths=(str(extra_packages(self._bench.stock, packages)),))
-        record, ran = self._run(role, label, job, expect, rival)
+        traced = options.get("trace", self._trace)
+        record, ran = self._run(role, label, job, expect, rival, traced)
         expected = expect.value if isinstance(expect, Arm) else expect
         outcome, detail = judge(ran, expected, options.get("symptom", self._symptom), self._bench.hang_counts())
         record.outcome, record.detail, record.level = outcome, " ".join(detail.split()), options.get("level", "engine")
@@ -186,9 +197,13 @@ class Case:
             records.setdefault(name, []).append(value)
         card = cards.arm(record, expected)
         arm = Arm(label, record.outcome, record.detail, card, ran.value, records, self.folder / record.log)
+        if record.trace or record.warning or not traced:
+            arm._trace = self.folder / record.trace if record.trace else record.warning or "it ran without trace=True"
         return arm if extra else arm._show()
 
-    def _run(self, role: Role, label: str, job: Job, expect: Any, rival: str | None) -> tuple[ArmRecord, Run]:
+    def _run(
+        self, role: Role, label: str, job: Job, expect: Any, rival: str | None, traced: bool
+    ) -> tuple[ArmRecord, Run]:
         bench, build = self._bench, self._bench.stock
         if isinstance(expect, Arm) and expect.outcome != "healthy":
             why = f"it needs the answer of {expect.label!r}, which is not healthy: {expect.detail}"
@@ -200,8 +215,8 @@ class Case:
             except InputError as error:
                 return bench.not_run(role, label, job, str(error))
         elif role == "fixed":
-            build = self._fixed_build()
-        return bench.run(role, label, job, build)
+            build = self._fix.build() or build
+        return bench.run(role, label, job, build, traced)
 
     def _keep_for_bundle(self, record: ArmRecord, job: Job, expected: Any) -> None:
         """repro.py is made from one stock arm: the first with the symptom, at engine level if there is one."""

@@ -5,9 +5,10 @@ import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .errors import unknown
+from .errors import InputError, unknown
 from .inside.settings import release_of
 from .locations import NOTEBOOKS, PACKAGE
+from .parameters import declared
 
 UPSTREAM = "https://github.com/vllm-project/vllm"
 
@@ -17,18 +18,22 @@ class Defect:
     id: str
     title: str
     release: str
-    report: int
+    report: int | None = None
     fixes: list[int] = field(default_factory=list)  # upstream pull requests
     upstream_model: str | None = None
     upstream_adapters: list[str] = field(default_factory=list)
     patches_from: str | None = None  # another defect whose patches serve this one too
+    own_notebook: Path | None = None
+    is_catalogued: bool = True
 
     @property
     def notebook(self) -> Path:
-        return next(NOTEBOOKS.glob(f"[0-9][0-9]_{self.id.replace('-', '_')}.ipynb"))
+        return self.own_notebook or next(NOTEBOOKS.glob(f"[0-9][0-9]_{self.id.replace('-', '_')}.ipynb"))
 
     def patch(self, name: str, version: str) -> Path:
         """`NAME.patch`, or the latest `NAME@RELEASE.patch` whose release is not after this one."""
+        if not self.is_catalogued:
+            raise InputError(f"{self.id} is not catalogued, so it has no patch called {name!r}.")
         folder = PACKAGE / "defects" / (self.patches_from or self.id)
         names = sorted({path.stem.partition("@")[0] for path in folder.glob("*.patch")})
         if name not in names:
@@ -50,3 +55,16 @@ def find_defect(name: str) -> Defect:
     if name not in defects():
         raise unknown("defect", name, defects())
     return defects()[name]
+
+
+def find_defect_or_notebook(name: str) -> Defect:
+    path = Path(name).expanduser()
+    if name in defects() or path.suffix != ".ipynb":
+        return find_defect(name)
+    for defect in defects().values():
+        if defect.notebook.resolve() == path.resolve():
+            return defect
+    release = declared(path).get("vllm", (str, None))[1]
+    if not isinstance(release, str):
+        raise InputError(f'{name} has no cell tagged "parameters" that sets vllm. Make one with `vllm-workbook new`.')
+    return Defect(path.stem, path.stem, release, own_notebook=path.absolute(), is_catalogued=False)

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from .bench import Bench
 from .builds.apply import apply_patches
@@ -15,9 +17,13 @@ from .report.redact import redact_tree
 from .result import ArmRecord, Role, ScriptRecord
 from .runner.output import difference
 from .runner.run import Run
-from .runner.script import Script, run_script
+from .runner.script import Repeats, Script
 from .runner.site import script_settings
 from .script_judge import judge_script
+from .trace import empty_trace, read_trace
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 _MOST_NEIGHBOURS, _NEIGHBOUR_BYTES = 20, 2**20
 
@@ -50,11 +56,12 @@ class Check:
         repeat: int = 1,
         device: str = "auto",
         timeout: float = 600,
+        trace: bool = False,
     ) -> None:
         check_options(symptom, repeat, patches, fixed)
         self._script = Script.read(Path(script), tuple(arguments), Path(cwd).expanduser().absolute())
         self._patches = [read_patch(Path(path)) for path in patches]
-        self._symptom, self._repeat = symptom, repeat
+        self._symptom, self._repeat, self._traced = symptom, repeat, trace
         other = find(fixed) if fixed else None
         name = self._script.path.name
         bench = self._bench = Bench("check", f"{name} on vLLM", vllm, device, timeout, most_gpus=None)
@@ -110,6 +117,13 @@ class Check:
             "Output: - stock, + fixed", excerpts.diff_rows(difference(self._log(stock), self._log(fixed)))
         )
 
+    def trace(self, role: Role = "stock") -> "DataFrame":
+        """The trace of the first run on "stock" or "fixed". Empty if there was no such run."""
+        if not self._traced:
+            raise InputError("Nothing was traced. Set trace = True, and run the script again.")
+        arm = next((arm for arm in self._bench.result.arms if arm.role == role and arm.trace), None)
+        return read_trace(self._bench.folder / arm.trace) if arm else empty_trace()
+
     def verdict(self) -> cards.Card:
         self._bench.decide(fix_in_play=self._fixed is not None, needs_control=False, also_check=self._fixed)
         result = self._bench.result
@@ -132,24 +146,28 @@ class Check:
     def _run(self, role: Role, build: Build) -> cards.Card:
         bench = self._bench
         script = self._script = Script.read(self._script.path, self._script.arguments, self._script.cwd)
-        for number in range(1, self._repeat + 1):
-            label = script.path.name + f", run {number}" * (self._repeat > 1)
-            log = bench.log_for(f"{role} {label}")
-            ran = run_script(script, build, bench.device, log, bench.timeout)
-            if script.is_pytest:
-                ran.events["tests"] = []
-            arm = bench.record(role, label, ran, build, bench.device, log, script.fingerprint)
-            judged = judge_script(ran, self._log(arm), self._symptom, bench.device.kind, self._touched)
-            arm.outcome, arm.detail = judged.outcome, " ".join(judged.detail.split())
-            arm.failure, arm.warning, arm.value = judged.failure, judged.warning, None
-            arm.level = "engine" if "engine" in ran.events else "component"
-            arm.env = redact_tree(script_settings(build, bench.device), bench.clean)
-            self._runs[arm.log] = ran
-            bench.result.arms.append(arm)
-            self._weigh_against_stock(arm)
-            self._keep_files(ran)
-            bench.reopen()
+        with closing(Repeats(script, build, bench.device, bench.timeout, warm=self._repeat > 1)) as repeats:
+            for number in range(1, self._repeat + 1):
+                label = script.path.name + f", run {number}" * (self._repeat > 1)
+                log = bench.log_for(f"{role} {label}")
+                ran = repeats.run(log, bench.trace_beside(log) if self._traced else None)
+                self._record(bench.record(role, label, ran, build, bench.device, log, script.fingerprint), ran, build)
         return cards.script_arms([(arm, self._log(arm)) for arm in bench.result.arms if arm.role == role])
+
+    def _record(self, arm: ArmRecord, ran: Run, build: Build) -> None:
+        bench = self._bench
+        if self._script.is_pytest:
+            ran.events["tests"] = []
+        judged = judge_script(ran, self._log(arm), self._symptom, bench.device.kind, self._touched)
+        arm.outcome, arm.detail = judged.outcome, " ".join(judged.detail.split())
+        arm.failure, arm.warning, arm.value = judged.failure, judged.warning or arm.warning, None
+        arm.level = "engine" if "engine" in ran.events else "component"
+        arm.env = redact_tree(script_settings(build, bench.device), bench.clean)
+        self._runs[arm.log] = ran
+        bench.result.arms.append(arm)
+        self._weigh_against_stock(arm)
+        self._keep_files(ran)
+        bench.reopen()
 
     def _weigh_against_stock(self, arm: ArmRecord) -> None:
         """What only both arms together can tell: whether a hang is real, and whether a failure is the same one."""

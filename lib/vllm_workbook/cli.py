@@ -3,6 +3,7 @@
 import io
 import math
 import os
+import shlex
 import sys
 import traceback
 from pathlib import Path
@@ -35,6 +36,13 @@ _device = click.option("--device", metavar="auto|cpu|cuda", help="auto, the defa
 _timeout = click.option(
     "--timeout", type=float, callback=_positive, metavar="SECONDS", help="The time limit of each arm (600)."
 )
+_jobs = click.option(
+    "--jobs",
+    "-j",
+    type=int,
+    metavar="N",
+    help="How many run side by side. By default, as cores, memory and GPUs allow.",
+)
 _cold = click.option(
     "--cold",
     is_flag=True,
@@ -60,7 +68,7 @@ def list_defects() -> None:
 
 
 @workbook.command()
-@click.argument("names", nargs=-1, metavar="[DEFECT]...")
+@click.argument("names", nargs=-1, metavar="[DEFECT|NOTEBOOK]...")
 @click.option("--all", "everything", is_flag=True, help="Run every catalogued defect.")
 @click.option("--vllm", metavar="BUILD", help=_BUILD)
 @_patch
@@ -68,6 +76,7 @@ def list_defects() -> None:
 @click.option("--no-fix", is_flag=True, help="Only find out whether the build has the defect.")
 @click.option("-p", "parameters", nargs=2, multiple=True, metavar="NAME VALUE", help="Set a notebook parameter.")
 @click.option("--out", type=Path, default="out", metavar="DIR", help="Results go to DIR/<defect>/ (out).")
+@_jobs
 @_device
 @_timeout
 @_cold
@@ -80,10 +89,11 @@ def run(
     no_fix: bool,
     parameters: tuple[tuple[str, str], ...],
     out: Path,
+    jobs: int | None,
     device: str | None,
     timeout: float | None,
 ) -> None:
-    """Execute the defects' notebooks, and write a page for each."""
+    """Execute catalogued defects' notebooks or your own, and write a page for each."""
     if bool(names) == everything:
         raise InputError("Name one or more defects, or give --all. `vllm-workbook list` shows them.")
     from .commands.run import run_defects
@@ -96,7 +106,7 @@ def run(
         "timeout": timeout,
     }
     options = {name: value for name, value in flags.items() if value is not None}
-    sys.exit(run_defects(list(names), options, list(parameters), pull_requests, out))
+    sys.exit(run_defects(list(names), options, list(parameters), pull_requests, out, jobs))
 
 
 @workbook.command()
@@ -108,9 +118,11 @@ def run(
 @click.option("--fixed", metavar="BUILD", help="Another build to take as the fix.")
 @click.option("--symptom", metavar="REGEX", help="What the defect prints, or 'timeout'. By default, any failure.")
 @click.option("--repeat", type=int, default=1, metavar="N", help="Run each arm N times. The runs must agree.")
+@click.option("--trace", is_flag=True, help="Record each scheduler step, and check the invariants.")
 @click.option("--out", type=Path, default="out", metavar="DIR", help="Where the results go (out).")
 @_device
 @_timeout
+@_cold
 def check(**options: Any) -> None:
     """Run a script or pytest file on stock vLLM and on a fix.
 
@@ -129,6 +141,17 @@ def bundle(folder: Path) -> None:
 
     result, files = write_bundle(folder)
     print(f"{result.verdict}. Read these before you share them:", *files, sep="\n")
+
+
+@workbook.command()
+@click.argument("name", default="my-defect")
+@click.option("--vllm", default="0.35.0", metavar="BUILD", help=_BUILD)
+def new(name: str, vllm: str) -> None:
+    """Write NAME.ipynb: a working notebook to turn into a defect of your own. NAME may be a path."""
+    from .commands.new import new_notebook
+
+    path = shlex.quote(str(new_notebook(name, vllm)))
+    print(f"Wrote {path}. Edit it with `jupyter lab {path}`, and run it with `vllm-workbook run {path}`.")
 
 
 @workbook.command()

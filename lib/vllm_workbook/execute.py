@@ -16,11 +16,14 @@ from .errors import InputError
 from .folders import RESULT_FOLDER
 from .lifetime import dies_with_us
 from .report.page import write_page
+from .report.stills import keep_stills
 from .result import Result
 
 
 class _OwnKernel(AsyncKernelManager):
     """This interpreter's kernel, whatever "python3" means to the user, and one that ends when we do."""
+
+    folder: Path  # of the results
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
@@ -29,13 +32,13 @@ class _OwnKernel(AsyncKernelManager):
         self.transport, self.ip = "ipc", f"@vllm-workbook-{uuid.uuid4().hex}"
 
     async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
-        environment = os.environ | {RESULT_FOLDER: str(Path.cwd()), "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
-        Path("logs").mkdir(exist_ok=True)
-        with Path("logs/kernel.log").open("wb") as log:
+        environment = os.environ | {RESULT_FOLDER: str(self.folder), "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
+        (self.folder / "logs").mkdir(exist_ok=True)
+        with (self.folder / "logs/kernel.log").open("wb") as log:
             await super().start_kernel(**options | {"env": environment, "preexec_fn": dies_with_us(), "stderr": log})
 
 
-def execute(notebook: Any, parameters: dict[str, Any], folder: Path, blank: Result) -> Result:
+def execute(notebook: Any, parameters: dict[str, Any], folder: Path, blank: Result, cwd: Path | None = None) -> Result:
     """Leave result.json, notebook.ipynb and report.html in `folder`, however the notebook ends."""
     blank.save(folder)
     for cell in notebook.cells:  # the stored outputs must not pass for this run's
@@ -49,9 +52,10 @@ def execute(notebook: Any, parameters: dict[str, Any], folder: Path, blank: Resu
             str(output).replace("{", "{{").replace("}", "}}"),  # papermill treats it as a template
             parameters,
             kernel_name="python3",
-            kernel_manager_class=_OwnKernel,
-            cwd=folder,
+            kernel_manager_class=type("Kernel", (_OwnKernel,), {"folder": folder}),
+            cwd=cwd or folder,
             progress_bar=False,
+            request_save_on_cell_execute=False,  # it validates the whole notebook twice for each cell
         )
     except PapermillExecutionError as error:
         ours = error.ename in ("InputError", "SetupError")
@@ -74,6 +78,7 @@ def finish(folder: Path, blank: Result, stopped: str | None) -> Result:
     if (path := folder / "notebook.ipynb").exists():
         notebook = nbformat.read(path, as_version=4)  # type: ignore[no-untyped-call]
         notebook.metadata.pop("papermill", None)  # it holds this machine's paths
+        keep_stills(notebook)
         nbformat.write(notebook, path)  # type: ignore[no-untyped-call]
     write_page(folder)
     return result

@@ -4,34 +4,51 @@ papermill would guess instead: 0.30 would arrive as 0.3, "false" as true, and a 
 """
 
 import ast
+import contextlib
 import json
 from pathlib import Path
 from typing import Any, Literal, get_origin
 
-from pydantic import ConfigDict, NonNegativeInt, PositiveFloat, PositiveInt, TypeAdapter, ValidationError
-
 from .errors import InputError
-
-_TYPES = {
-    "Literal": Literal,
-    "NonNegativeInt": NonNegativeInt,
-    "PositiveFloat": PositiveFloat,
-    "PositiveInt": PositiveInt,
-}
 
 
 def declared(notebook: Path) -> dict[str, tuple[Any, Any]]:
-    """Each parameter's type and default."""
-    cells = json.loads(notebook.read_text(encoding="utf-8"))["cells"]
-    source = "\n".join("".join(cell["source"]) for cell in cells if "parameters" in cell["metadata"].get("tags", []))
-    return {
-        ast.unparse(line.target): (eval(ast.unparse(line.annotation), dict(_TYPES)), ast.literal_eval(line.value))
-        for line in ast.parse(source).body
-        if isinstance(line, ast.AnnAssign) and line.value
-    }
+    """Each parameter's type and default. One with no annotation has the type of its default."""
+    try:
+        cells = json.loads(notebook.read_bytes())["cells"]
+        tagged = [cell for cell in cells if "parameters" in cell["metadata"].get("tags", [])]
+        lines = ast.parse("\n".join("".join(cell["source"]) for cell in tagged)).body
+    except OSError as error:
+        raise InputError(f"Cannot read the notebook {notebook}: {error.strerror}.") from None
+    except SyntaxError as error:
+        raise InputError(f"The parameters cell of {notebook} is not plain Python: {error.msg}.") from None
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{notebook} is not a Jupyter notebook.") from None
+    found = {}
+    for line in lines:
+        if isinstance(line, ast.Assign | ast.AnnAssign) and line.value:
+            name = ast.unparse(line.target if isinstance(line, ast.AnnAssign) else line.targets[0])
+            try:
+                default = ast.literal_eval(line.value)
+            except ValueError:  # worked out from others
+                default = None
+            found[name] = _type_of(line, default), default
+    return found
+
+
+def _type_of(line: ast.Assign | ast.AnnAssign, default: Any) -> Any:
+    import pydantic
+
+    names = {name: getattr(pydantic, name) for name in ("NonNegativeInt", "PositiveFloat", "PositiveInt")}
+    if isinstance(line, ast.AnnAssign):
+        with contextlib.suppress(NameError):  # a type that only the notebook knows
+            return eval(ast.unparse(line.annotation), names | {"Literal": Literal})
+    return {list: list[Any], type(None): str}.get(type(default), type(default))
 
 
 def parse(name: str, kind: Any, text: str) -> Any:
+    from pydantic import ConfigDict, TypeAdapter, ValidationError
+
     value: Any = text
     if get_origin(kind) is list:
         try:

@@ -23,6 +23,7 @@ class ArmRecord(BaseModel):
     device: str = ""
     vllm: str | None = None  # as seen inside the process
     log: str = ""
+    trace: str = ""  # a relative path, if it was traced
     inputs: str = ""  # a hash of the scenario, its arguments and its variables
     preconditions: dict[str, bool] = {}
     value: Any = None

@@ -1,13 +1,12 @@
-"""Questions about the steps that `inside.watch_scheduler` recorded."""
+"""Questions about one request's rows in a trace."""
 
-from typing import Any
-
-
-def steps_of(steps: list[Any], request: str) -> list[Any]:
-    """The steps during which the scheduler held the request."""
-    return [step for step in steps if request in step["requests"]]
+from .inside.invariants import Row
 
 
-def is_stuck(steps: list[Any], request: str) -> bool:
+def rows_for(rows: list[Row], request: str) -> list[Row]:
+    return [row for row in rows if row["request"] == request]
+
+
+def is_stuck(rows: list[Row]) -> bool:
     """Whether the request's last steps passed without it. One that is refused lasts a single step."""
-    return len(steps) > 1 and not steps[-1]["requests"][request]["scheduled"]
+    return len(rows) > 1 and not rows[-1]["scheduled"]

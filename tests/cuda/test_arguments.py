@@ -1,6 +1,7 @@
 """Each notebook's own CUDA arguments, through vLLM's configuration, backend choice and cache planning."""
 
 import functools
+import linecache
 import os
 import re
 from pathlib import Path
@@ -40,10 +41,11 @@ def arms_of(defect):
     names = {"__name__": "notebook"}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(vllm_workbook, "Case", Noting, raising=False)
-        patch.setattr("vllm_workbook.runner.job.source_of", lambda _: "")
         for cell in nbformat.read(defect.notebook, as_version=4).cells:
             if cell.cell_type == "code":
-                exec(cell.source, names)
+                file = f"<{defect.id} {cell.id}>"
+                linecache.cache[file] = (0, None, cell.source.splitlines(True), file)
+                exec(compile(cell.source, file, "exec"), names)
                 names["device"] = "cpu"  # where the models are built
     return jobs
 

@@ -6,6 +6,7 @@ import nbformat
 import pytest
 
 from tests.support import result_in, workbook
+from vllm_workbook import invariants, read_trace
 from vllm_workbook.catalogue import defects
 
 pytestmark = [pytest.mark.build, pytest.mark.full]
@@ -35,6 +36,24 @@ def test_the_verdict_holds_at_full_depth(full, defect):
     assert result_in(full(defect))["verdict"] == "fix-confirmed"
 
 
+@pytest.mark.parametrize(
+    ("defect", "flagged"),
+    [
+        ("lora-same-name", [[(0, "every adapter in the batch is active")]] * 2),
+        ("priority-preemption", [[(2, "a preempted request is not also scheduled")]] * 2),
+        ("pool-minimum", [[(4, "waiting work makes progress"), (124, "waiting work makes progress")]]),
+    ],
+)
+def test_the_invariants_flag_the_step_on_stock_and_nothing_else(full, defect, flagged):
+    found = {"control": [], "stock": [], "fixed": []}
+    for arm in result_in(full(defect))["arms"]:
+        violations = invariants(read_trace(full(defect) / arm["trace"]))
+        assert violations.steps
+        found[arm["role"]].append([(each.step, each.invariant) for each in violations])
+    assert found["stock"] == flagged
+    assert found["fixed"] and not any(found["fixed"] + found["control"])
+
+
 def test_lora_fails_and_is_fixed_on_the_second_runner(full):
     arms = [arm for arm in result_in(full("lora-same-name"))["arms"] if arm["env"]["VLLM_USE_V2_MODEL_RUNNER"] == "1"]
     assert [arm["outcome"] for arm in arms] == ["healthy", "symptom", "healthy"]
@@ -45,7 +64,10 @@ def test_priority_rivals(full):
     stock, *fixes = table(full("priority-preemption"), "Each fix on each workload")
     assert stock[:3] == ["stock", "ValueError in append_row", "wrong answer"]
     # Whether one overwritten slot changes a token depends on the weights, which are trained on this machine.
-    assert set(stock[3:]) <= {"wrong answer", "right, but a preempted request runs"}
+    assert set(stock[3:]) <= {
+        "wrong answer",
+        "right, but it breaks the rule that a preempted request is not also scheduled",
+    }
     assert fixes == [
         ["first draft", *["KeyError in schedule"] * 4],
         ["as merged", "right", "right", "right", "right, but a running request is skipped"],
@@ -55,7 +77,12 @@ def test_priority_rivals(full):
 
 def test_the_search_shrinks_each_fault_and_finds_none_in_the_complete_fix(full):
     faults, workloads = table(full("priority-preemption"), "What a seeded search finds")
-    assert faults[1:] == ["a preempted request runs", "KeyError", "a running request is skipped", "none"]
+    assert faults[1:] == [
+        "it breaks the rule that a preempted request is not also scheduled",
+        "KeyError",
+        "a running request is skipped",
+        "none",
+    ]
     # It takes a victim and its evictor, and a third request to be skipped.
     assert [workload.count("(") for workload in workloads[1:4]] == [2, 2, 3]
     assert workloads[4] == "none in 4000 tried"

@@ -39,7 +39,7 @@ def test_the_first_draft_of_the_priority_fix_fails(tmp_path):
 def test_a_patch_that_hides_the_exception_fails(tmp_path):
     file = build_of("0.30.0").package / "lora/punica_wrapper/utils.py"
     lookup = "    prompt_mapping: list[int] = [\n"
-    hidden = f"    lora_id_to_index = dict.fromkeys(mapping.index_mapping, -1) | lora_id_to_index\n{lookup}"
+    hidden = f"    lora_id_to_index = dict.fromkeys(mapping.index_mapping, 0) | lora_id_to_index\n{lookup}"
     (tmp_path / "hide.diff").write_text(edit(file, lookup, hidden))
     status, result = run(tmp_path, LORA.id, "--patch", "hide.diff")
     assert (status, result["verdict"]) == (1, "fix-failed")

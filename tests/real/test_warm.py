@@ -12,6 +12,7 @@ from vllm_workbook.runner import warm
 from vllm_workbook.runner.devices import Device
 from vllm_workbook.runner.job import Job
 from vllm_workbook.runner.run import run
+from vllm_workbook.runner.site import variables
 
 pytestmark = pytest.mark.build
 
@@ -72,3 +73,31 @@ def test_killing_an_arms_supervisor_leaves_nothing_and_the_next_arm_runs(call, t
     assert call(looks).ending == "returned"
     warm.discard_all()
     assert not [child for child in psutil.Process().children(recursive=True) if "inside" in " ".join(child.cmdline())]
+
+
+def test_stock_and_patched_builds_share_a_base_and_their_number_is_bounded(call, monkeypatch):
+    def mark():
+        import vllm.lora.request
+
+        return getattr(vllm.lora.request, "MARK", None)
+
+    def marked(value):
+        stock = build_of("0.30.0")
+        name = "vllm/lora/request.py"
+        return replace(stock, changes={name: stock.read(name) + f"MARK = {value}\n".encode()})
+
+    monkeypatch.setattr(warm, "MOST_PARENTS", 2)
+    call(mark)  # the first parent of a release finds out what a base should import
+    warm.discard_all()
+    assert [call(mark, build=build).value for build in (marked(1), None, marked(2))] == [1, None, 2]
+    assert [parent.base for parent in warm._parents] == warm._bases * 2
+
+
+def test_where_a_fork_cannot_use_the_gpu_arms_start_cold(tmp_path):
+    # No GPU is visible, so the trial in the fork fails on every machine.
+    build = build_of("0.30.0")
+    environment = variables(Job.of(looks), build, Device("cuda"))
+    assert warm.parent_for(build, Device("cuda"), environment, 300) is None
+    failed = warm._parents[-1]
+    assert warm.parent_for(build, Device("cuda"), environment, 300) is None
+    assert warm._parents[-1] is failed

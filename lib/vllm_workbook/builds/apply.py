@@ -17,8 +17,6 @@ def apply_patches(build: Build, patches: list[Patch]) -> Build:
     """The build with the patches on top, and remarks on them for the report."""
     if not patches:
         return build
-    if shutil.which("git") is None:
-        raise SetupError("Applying a patch needs git, which is not on PATH.")
     names = sorted({name for patch in patches for diff in patch.files for name in (diff.old, diff.new) if name})
     before = {name: build.read(name) for name in names}
     notes = []
@@ -55,6 +53,12 @@ def _apply(tree: Path, build: Build, patch: Patch) -> list[str]:
 
 
 def _git(tree: Path, diff: str, *options: str) -> subprocess.CompletedProcess[str]:
+    return git(tree, "apply", "--whitespace=nowarn", *options, stdin=diff)
+
+
+def git(tree: Path, *arguments: str, stdin: str = "") -> subprocess.CompletedProcess[str]:
+    if shutil.which("git") is None:
+        raise SetupError("Patches need git, which is not on PATH.")
     # Neither an enclosing repository nor the user's whitespace settings may change the result.
     environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")} | {
         "GIT_CEILING_DIRECTORIES": str(tree.parent),
@@ -62,8 +66,8 @@ def _git(tree: Path, diff: str, *options: str) -> subprocess.CompletedProcess[st
         "GIT_CONFIG_NOSYSTEM": "1",
         "LC_ALL": "C",
     }
-    command = ["git", "apply", "--whitespace=nowarn", *options]
-    return subprocess.run(command, input=diff, cwd=tree, env=environment, capture_output=True, encoding="utf-8")
+    command = ["git", *arguments]
+    return subprocess.run(command, input=stdin, cwd=tree, env=environment, capture_output=True, encoding="utf-8")
 
 
 def _explain(diff: FileDiff, stderr: str, tree: Path, build: Build) -> str:

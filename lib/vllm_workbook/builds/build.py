@@ -35,6 +35,14 @@ class Build:
         }
 
     @property
+    def content_hash(self) -> str:
+        """Of its Python files."""
+        digest = hashlib.sha256()
+        for name in self.sources():
+            digest.update(name.encode() + b"\0" + (self.read(name) or b""))
+        return digest.hexdigest()[:8]
+
+    @property
     def origin(self) -> str:
         if self.checkout:
             return self.checkout

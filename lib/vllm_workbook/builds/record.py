@@ -2,7 +2,9 @@
 
 import base64
 import csv
+import functools
 import hashlib
+import time
 from pathlib import Path
 
 
@@ -21,10 +23,17 @@ def differences(package: Path) -> list[str] | None:
 
 
 def _digest(path: Path, like: str) -> str | None:
-    algorithm = like.partition("=")[0]
     try:
-        with path.open("rb") as file:
-            digest = hashlib.file_digest(file, algorithm).digest()
+        stat = path.stat()
+        # No write leaves the change time as it was, unless it falls in the same tick of the clock.
+        settled = time.time_ns() - stat.st_ctime_ns > 2 * 10**9
+        return (_hash if settled else _hash.__wrapped__)(path, like.partition("=")[0], stat.st_ino, stat.st_ctime_ns)
     except OSError:
         return None
+
+
+@functools.lru_cache(maxsize=20_000)
+def _hash(path: Path, algorithm: str, *_state: int) -> str:
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, algorithm).digest()
     return f"{algorithm}={base64.urlsafe_b64encode(digest).decode().rstrip('=')}"

@@ -28,6 +28,7 @@ class CheckOptions:
     fixed: str | None
     symptom: str | None
     repeat: int
+    trace: bool
     out: Path
     device: str | None
     timeout: float | None
@@ -47,6 +48,7 @@ def check_script(options: CheckOptions) -> int:
     flags = {"--fixed": other and name_of(other), "--symptom": options.symptom, "--timeout": options.timeout}
     flags["--repeat"] = options.repeat if options.repeat > 1 else None
     words += [word for flag, value in flags.items() if value for word in (flag, str(value))]
+    words += ["--trace"] * options.trace
     command = shlex.join(words + ["--", *script.arguments] * bool(script.arguments))
     blank = Result(defect="check", title=script.path.name, command=command)
 
@@ -73,9 +75,13 @@ def check_script(options: CheckOptions) -> int:
             "fixed": other and name_of(other),
             "symptom": options.symptom,
             "repeat": options.repeat,
+            "trace": options.trace,
         }
         parameters |= {name: value for name in ("device", "timeout") if (value := getattr(options, name))}
         notebook = nbformat.read(PACKAGE / "report/templates/check.ipynb", as_version=4)  # type: ignore[no-untyped-call]
+        notebook.cells = [
+            cell for cell in notebook.cells if options.trace or "trace" not in cell.metadata.get("tags", [])
+        ]
         with narrated(folder):
             result = execute(notebook, parameters, folder, blank)
     for warning in dict.fromkeys(f"Warning: on {arm.role}, {arm.warning}." for arm in result.arms if arm.warning):

@@ -48,7 +48,7 @@ def short(path: Path) -> str:
 
 
 @contextlib.contextmanager
-def narrated(folder: Path) -> Iterator[None]:
+def narrated(folder: Path, prefix: str = "") -> Iterator[None]:
     """Print the device and each arm as the notebook records them."""
     finished, said = threading.Event(), set[str]()
 
@@ -62,7 +62,7 @@ def narrated(folder: Path) -> Iterator[None]:
                 lines[arm.log] = f"  {role:<7} {arm.label} ({arm.seconds:.0f} s) -> {arm.outcome}{detail}"
             for key in [key for key in lines if key not in said]:
                 said.add(key)
-                progress.print(lines[key])
+                progress.print(prefix + lines[key])
 
     def follow() -> None:
         while not finished.wait(0.5):

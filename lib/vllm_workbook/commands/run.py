@@ -1,7 +1,9 @@
 """`run`: execute catalogued notebooks."""
 
+import os
 import shlex
 from collections.abc import Sequence
+from concurrent.futures import BrokenExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,16 +14,17 @@ from rich.table import Table
 from ..builds.apply import apply_patches
 from ..builds.patches import Patch
 from ..builds.sources import Source, find, name_of, obtain
-from ..catalogue import Defect, defects, find_defect
+from ..catalogue import Defect, defects, find_defect_or_notebook
 from ..errors import InputError, SetupError, unknown
 from ..folders import claim, reserve
 from ..locations import progress
 from ..models import chosen_adapters, chosen_model
 from ..parameters import declared, parse
-from ..result import Result
+from ..result import Result, Verdict
 from ..runner.devices import survey
 from ..verdict import exit_status
 from .outcome import copy_patches, gather_patches, narrated, patch_words, short, try_early
+from .workers import job_count, workers
 
 
 @dataclass
@@ -34,10 +37,17 @@ class Plan:
 
 
 def run_defects(
-    names: list[str], options: dict[str, Any], given: list[tuple[str, str]], pull_requests: Sequence[str], out: Path
+    names: list[str],
+    options: dict[str, Any],
+    given: list[tuple[str, str]],
+    pull_requests: Sequence[str],
+    out: Path,
+    jobs: int | None,
 ) -> int:
     """`options` are the parameters that have flags of their own, and `given` those from -p."""
-    chosen = [find_defect(name) for name in dict.fromkeys(names)] or list(defects().values())
+    chosen = list({d.notebook: d for d in map(find_defect_or_notebook, names)}.values()) or list(defects().values())
+    if len({defect.id for defect in chosen}) < len(chosen):
+        raise InputError("Two of these notebooks have one name, and would share a result folder. Run them apart.")
     known = {name for defect in chosen for name in declared(defect.notebook)}
     for name, _ in given:
         if name not in known:
@@ -50,26 +60,30 @@ def run_defects(
     plans = [_plan(defect, options, given, patches) for defect in chosen]
     for plan in plans:
         _fetch_models(plan)
+    devices = [survey(plan.parameters.get("device", "auto")) for plan in plans]
+    count = job_count(jobs, len(plans), devices[0])
     folders = [reserve(out / plan.defect.id) for plan in plans]
+    if count > 1:
+        from .. import execute  # noqa: F401 - once, before the workers are forked
 
     table = Table("Defect", "vLLM", "Verdict", "Page", box=None, pad_edge=False)
     statuses = []
-    for plan, folder in zip(plans, folders, strict=True):
-        version = str(plan.source.version)
-        progress.print(f"{plan.defect.id} on vLLM {version}")
-        try:
-            result = _execute(plan, claim(folder))
-        except (InputError, OSError) as error:
-            if len(plans) == 1:
-                raise
-            progress.print(f"  Error: {error}")
-            refused = isinstance(error, InputError)
-            table.add_row(plan.defect.id, version, "bad input" if refused else "inconclusive", "")
-            statuses.append(2 if refused else 125)
-            continue
-        progress.print(f"  {result.verdict}: {result.reason}")
-        table.add_row(plan.defect.id, version, result.verdict, short(folder / "report.html"))
-        statuses.append(exit_status(result.verdict, own_fix=bool(plan.patches)))
+    with workers(count, devices[0]) as executor:
+        futures = [executor.submit(_attempt, *pair, count > 1) for pair in zip(plans, folders, strict=True)]
+        for plan, folder, future in zip(plans, folders, futures, strict=True):
+            row = plan.defect.id, str(plan.source.version)
+            try:
+                verdict = future.result()
+            except (InputError, OSError, BrokenExecutor) as error:
+                if len(plans) == 1:
+                    raise
+                progress.print(f"{plan.defect.id}: Error: {error}")
+                refused = isinstance(error, InputError)
+                table.add_row(*row, "bad input" if refused else "inconclusive", "")
+                statuses.append(2 if refused else 125)
+            else:
+                table.add_row(*row, verdict, short(folder / "report.html"))
+                statuses.append(exit_status(verdict, own_fix=bool(plan.patches)))
     Console(width=1000, markup=False, highlight=False).print("", table)
     # A definite failure outranks a defect that could not be judged.
     return next((status for status in (2, 1, 125) if status in statuses), 0)
@@ -80,6 +94,8 @@ def _plan(defect: Defect, options: dict[str, Any], given: list[tuple[str, str]],
     types = declared(defect.notebook)
     own = {name: text for name, text in given if name in types}
     parameters = options | {name: parse(name, types[name][0], text) for name, text in own.items()}
+    for name in (parameters.keys() | {"patches"} if patches else parameters.keys()) - types.keys():
+        raise InputError(f"{defect.notebook.name} has no parameter {name}, so it cannot be set. Add it to its cell.")
     if patches and parameters.get("fix") is False:
         raise InputError("--patch gives a fix to try and --no-fix forbids one. Choose one of them.")
     if parameters.get("timeout", 1) <= 0:
@@ -90,7 +106,13 @@ def _plan(defect: Defect, options: dict[str, Any], given: list[tuple[str, str]],
         parameters["vllm"] = name_of(source)
     try_early(source, patches)
 
-    words = ["vllm-workbook", "run", defect.id, "--vllm", parameters.get("vllm", defect.release)]
+    words = [
+        "vllm-workbook",
+        "run",
+        defect.id if defect.is_catalogued else defect.notebook.name,
+        "--vllm",
+        parameters.get("vllm", defect.release),
+    ]
     words += patch_words(patches)
     words += ["--no-fix"] * (parameters.get("fix") is False)
     words += [
@@ -116,7 +138,15 @@ def _fetch_models(plan: Plan) -> None:
         parameters["adapters"] = [anchored(name) for name in parameters["adapters"]]
 
 
-def _execute(plan: Plan, folder: Path) -> Result:
+def _attempt(plan: Plan, folder: Path, beside_others: bool) -> Verdict:
+    progress.print(f"{plan.defect.id} on vLLM {plan.source.version}")
+    prefix = f"{plan.defect.id}:" * beside_others
+    result = _execute(plan, claim(folder), prefix)
+    progress.print(f"{prefix}  {result.verdict}: {result.reason}")
+    return result.verdict
+
+
+def _execute(plan: Plan, folder: Path, prefix: str) -> Result:
     import nbformat
 
     from ..execute import execute, finish
@@ -127,9 +157,11 @@ def _execute(plan: Plan, folder: Path) -> Result:
         build = obtain(plan.source)
     except SetupError as error:
         return finish(folder, blank, str(error))
+    cwd = plan.defect.own_notebook and plan.defect.own_notebook.parent  # it may name files beside it
     if plan.patches:
         apply_patches(build, plan.patches)
-        plan.parameters["patches"] = copy_patches(plan.patches, folder)
-    with narrated(folder):
+        copies = copy_patches(plan.patches, folder)
+        plan.parameters["patches"] = [os.path.relpath(folder / copy, (cwd or folder).resolve()) for copy in copies]
+    with narrated(folder, prefix):
         notebook = nbformat.read(plan.defect.notebook, as_version=4)  # type: ignore[no-untyped-call]
-        return execute(notebook, plan.parameters, folder, blank)
+        return execute(notebook, plan.parameters, folder, blank, cwd)

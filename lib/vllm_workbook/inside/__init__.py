@@ -8,11 +8,12 @@ from .events import precondition, record
 from .parser import parse_serve
 from .planning import allocate_cache, hybrid_layers, plan_cache
 from .pool import start_at_minimum
-from .probes import watch_adapters, watch_cache_groups, watch_scheduler
+from .probes import watch_cache_groups
 from .rules import Trials
 from .server import ServerDied, serve
 from .stepping import drive
 from .stress import reload_under_load
+from .tracer import trace_so_far
 from .weightless import start_weightless
 
 __all__ = [
@@ -31,7 +32,6 @@ __all__ = [
     "serve",
     "start_at_minimum",
     "start_weightless",
-    "watch_adapters",
+    "trace_so_far",
     "watch_cache_groups",
-    "watch_scheduler",
 ]

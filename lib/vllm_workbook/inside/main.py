@@ -15,6 +15,7 @@ from types import ModuleType
 from typing import Any
 
 from .events import emit
+from .tracer import trace_if_asked
 
 SCENARIO_FILE = "<scenario>"
 VALUE_LIMIT = 2**24
@@ -74,6 +75,7 @@ def main(folder: Path) -> None:
     job = json.loads((folder / "job.json").read_text())
     sys.path += job["import_paths"]
     try:
+        trace_if_asked()
         if job["uses_vllm"]:
             emit("identity", identify(job["patched"]))
         ending = json.dumps({"value": call(job)})

@@ -1,96 +1,81 @@
-"""A warm parent: imports vLLM once, then forks a fresh process for each arm. It never runs a scenario itself."""
+"""The warm parents of scenarios, in two generations.
 
-import contextlib
+A base imports the libraries that vLLM needs, so that stock and patched builds share them. A build's parent, forked
+from a base or started cold, imports vLLM itself. Each arm is forked from that.
+"""
+
 import gc
 import importlib.util
 import json
-import os
-import signal
-import socket
 import sys
-import tempfile
-import threading
-import traceback
-from collections.abc import Iterator
 from pathlib import Path
-from types import FrameType
 from typing import Any
 
+from .forking import serve_forks
+from .imports import Trail, Watcher, follow, is_vllm
 from .main import main as run_arm
-from .supervisor import supervise
 
-# A fixed list of modules that every engine needs, and that look at no engine's settings when imported.
-_PRELOADED = (
-    "vllm.entrypoints.llm",
-    "vllm.v1.engine.core",
-    "vllm.v1.worker.cpu_worker",
-    "vllm.model_executor.models.llama",
-    "vllm.entrypoints.cli.serve",
-)
+# Fixed lists, so that what an arm finds imported never depends on the arms before it. None of these looks at an
+# engine's settings when imported. On CUDA, the workers' modules would start the driver.
+_ENGINE = ("vllm.entrypoints.llm", "vllm.v1.engine.core")
+PRELOADED = {
+    "cuda": _ENGINE,
+    "cpu": (
+        *_ENGINE,
+        "vllm.v1.worker.cpu_worker",
+        "vllm.model_executor.models.llama",
+        "vllm.model_executor.layers.quantization.online.base",
+        "vllm.entrypoints.cli.serve",
+    ),
+}
 
 
-@contextlib.contextmanager
-def _variables_read_by_vllm() -> Iterator[set[str]]:
-    names: set[str] = set()
-    environ: Any = type(os.environ)
-    lookup = environ.__getitem__
-
-    def noting(self: Any, name: Any) -> Any:
-        frame: FrameType | None = sys._getframe(1)
-        while frame and frame.f_globals.get("__name__") in ("os", "collections.abc"):
-            frame = frame.f_back
-        if frame and frame.f_globals.get("__name__", "").partition(".")[0] == "vllm":
-            names.add(os.fsdecode(name))
-        return lookup(self, name)
-
-    environ.__getitem__ = noting
+def _exists(module: str) -> bool:
     try:
-        yield names
-    finally:
-        environ.__getitem__ = lookup
+        return importlib.util.find_spec(module) is not None
+    except ModuleNotFoundError:
+        return False
 
 
-def _become_arm(order: dict[str, Any]) -> None:
-    import numpy
-
-    for name, value in order["env"].items():
-        os.environ.pop(name) if value is None else os.environ.update({name: value})
-    tempfile.tempdir = None
-    numpy.random.seed()  # a fresh interpreter would not repeat the last arm's numbers
-    run_arm(Path(order["scratch"]))
+def _changes(trail: Trail) -> Trail:
+    return [step for step in trail if len(step) == 2]
 
 
-def main(address: str) -> None:
-    with _variables_read_by_vllm() as read:
-        for module in _PRELOADED:
-            if importlib.util.find_spec(module):
-                importlib.import_module(module)
-    if threading.active_count() > 1 or sys.modules["torch"].cuda.is_initialized():
-        sys.exit("Importing vLLM started a thread or touched the GPU, so forking is not safe.")
-    gc.freeze()
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    host = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-    host.connect(address)
-    host.send(json.dumps(sorted(read)).encode())
-    while True:
-        message, descriptors, _, _ = socket.recv_fds(host, 2**17, 1)
-        if not message:
-            return
-        [channel], order = descriptors, json.loads(message)
-        if os.fork() == 0:
-            host.close()
-            _supervise_arm(order, channel)
-        os.close(channel)
+def _belongs_to_vllm(module: str) -> bool:
+    """It also loads some of its files under other names, such as triton_kernels."""
+    file = getattr(sys.modules.get(module.partition(".")[0]), "__dict__", {}).get("__file__") or ""
+    return is_vllm(module) or file.startswith(f"{sys.modules['vllm'].__path__[0]}/")
 
 
-def _supervise_arm(order: dict[str, Any], channel: int) -> None:
-    try:
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        supervise(lambda: _become_arm(order), order["scratch"], order["log"], order["timeout"], channel, channel)
-    except BaseException:
-        traceback.print_exc()
-    os._exit(0)
+def _import_vllm(plan: dict[str, Any], followed: Trail | None) -> set[str]:
+    """Gives the variables that vLLM read."""
+    with Watcher(lambda module: is_vllm(module.get("__name__", ""))).watching() as watcher:
+        for module in filter(_exists, PRELOADED[plan["device"]]):
+            importlib.import_module(module)
+    if followed is not None and _changes(watcher.trail) != _changes(followed):
+        sys.exit("This vLLM sets other variables than the base's libraries were imported under.")
+    if plan["keep_trail"]:
+        libraries = [step for step in watcher.trail if len(step) == 2 or not _belongs_to_vllm(step[0])]
+        Path("trail.json").write_text(json.dumps(libraries))
+    return watcher.read
+
+
+def main(folder: Path) -> None:
+    gc.disable()  # the imports take a fifth less
+    plan, followed = json.loads((folder / "job.json").read_text()), None
+    if "libraries" in plan:
+        follow(followed := plan["libraries"])
+        if "vllm" in sys.modules:
+            sys.exit("A library imported vLLM, so patched builds cannot share this base.")
+        base, folder = folder, Path(serve_forks(folder, plan["device"], set())["scratch"])
+        moved = {str(base): str(folder), str(base / "site"): str(folder / "site")}
+        sys.path[:] = [moved.get(entry, entry) for entry in sys.path]
+        importlib.invalidate_caches()
+        gc.disable()
+        plan = json.loads((folder / "job.json").read_text())
+    variables_read = _import_vllm(plan, followed)
+    run_arm(Path(serve_forks(folder, plan["device"], variables_read)["scratch"]))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(Path(sys.argv[1]))

@@ -17,7 +17,6 @@ import signal
 import sys
 import time
 import traceback
-from collections.abc import Callable
 from pathlib import Path
 
 LOG_HEAD = LOG_TAIL = 4 * 2**20
@@ -103,7 +102,7 @@ class Watch:
             if ended:
                 self.status = os.waitstatus_to_exitcode(status)
                 return True
-            ready = select.select(sources, [], [], 0.05)[0]
+            ready = select.select(sources, [], [], 0.05 if self.output in sources else 0.005)[0]
             if self.owner in ready:
                 return True
             if self.output in ready:
@@ -113,55 +112,64 @@ class Watch:
         return False
 
 
-def _fork(work: Callable[[], object], scratch: str, writer: int, private: set[int]) -> int:
-    if pid := os.fork():
-        return pid
-    try:
-        os.setpgid(0, 0)
-        os.chdir(scratch)
-        for descriptor in private:
-            os.close(descriptor)
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        os.dup2(writer, 1)
-        os.dup2(writer, 2)
-        os.close(writer)
-        for number in _ENDING_SIGNALS:
-            signal.signal(number, signal.SIG_DFL)
-        work()
-    except BaseException:
-        traceback.print_exc()
-    os._exit(127)
-
-
-def supervise(work: Callable[[], object], scratch: str, log_path: str, seconds: float, owner: int, reply: int) -> None:
-    """Do `work`, which must not return, in a child. Then end all its processes, and report on `reply`."""
+def supervise(scratch: str, log_path: str, seconds: float, owner: int, reply: int) -> None:
+    """Returns only in a child. This process watches that, ends all its processes, reports on `reply`, and exits."""
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1)
-    for number in _ENDING_SIGNALS:
-        signal.signal(number, lambda *_: sys.exit(1))
+    us = os.getpid()
     try:
+        handlers = {number: signal.signal(number, lambda *_: sys.exit(1)) for number in _ENDING_SIGNALS}
         log = BoundedLog(log_path)
         output, writer = os.pipe()
-        try:
-            watch = Watch(_fork(work, scratch, writer, {owner, reply, output, log.file}), output, owner, log)
-            os.close(writer)
-            if not (in_time := watch.pump(seconds)):
-                log.add(f"\nStopped after {seconds:g} s. Python stacks:\n".encode())
-                os.kill(watch.pid, signal.SIGUSR1)
-                watch.pump(1)
-        finally:
-            end_descendants()
-        while select.select([output], [], [], 0)[0] and (data := os.read(output, 2**16)):
-            log.add(data)
-        log.close()
-        report = {"status": watch.status, "timed_out": not in_time, "log_error": log.error}
+        if (pid := os.fork()) == 0:
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
+            _detach(scratch, writer, {owner, reply, output, log.file})
+            return
+        os.close(writer)
+        report = _see_out(Watch(pid, output, owner, log), seconds)
         with contextlib.suppress(ConnectionError):
             os.write(reply, json.dumps(report).encode() + b"\n")
             os.read(owner, 1)
+    except Exception:
+        traceback.print_exc()
+        if os.getpid() != us:
+            os._exit(127)
     finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+        if os.getpid() == us:
+            shutil.rmtree(scratch, ignore_errors=True)
+            for descriptor in {owner, reply}:  # the owner need not wait for our memory to be freed
+                os.close(descriptor)
+            os._exit(0)
+
+
+def _detach(scratch: str, writer: int, private: set[int]) -> None:
+    os.setpgid(0, 0)
+    os.chdir(scratch)
+    for descriptor in private:
+        os.close(descriptor)
+    nothing = os.open(os.devnull, os.O_RDONLY)
+    for source, target in ((nothing, 0), (writer, 1), (writer, 2)):
+        os.dup2(source, target)
+    os.close(nothing)
+    os.close(writer)
+
+
+def _see_out(watch: Watch, seconds: float) -> dict[str, object]:
+    try:
+        if not (in_time := watch.pump(seconds)):
+            watch.log.add(f"\nStopped after {seconds:g} s. Python stacks:\n".encode())
+            os.kill(watch.pid, signal.SIGUSR1)
+            watch.pump(1)
+    finally:
+        end_descendants()
+    while select.select([watch.output], [], [], 0)[0] and (data := os.read(watch.output, 2**16)):
+        watch.log.add(data)
+    watch.log.close()
+    return {"status": watch.status, "timed_out": not in_time, "log_error": watch.log.error}
 
 
 if __name__ == "__main__":
     folder, log_file, limit, *command = sys.argv[1:]
     # Copies, so that the child can close them and still use 0 and 1.
-    supervise(lambda: os.execv(command[0], command), folder, log_file, float(limit), os.dup(0), os.dup(1))
+    supervise(folder, log_file, float(limit), os.dup(0), os.dup(1))
+    os.execv(command[0], command)

@@ -3,7 +3,9 @@
 from .adapters import adapters
 from .blocks import blocks
 from .cache_groups import cache_groups
+from .pool import pool
 from .progress import progress
 from .responses import responses
+from .timeline import timeline
 
-__all__ = ["adapters", "blocks", "cache_groups", "progress", "responses"]
+__all__ = ["adapters", "blocks", "cache_groups", "pool", "progress", "responses", "timeline"]

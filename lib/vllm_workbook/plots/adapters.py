@@ -1,12 +1,25 @@
+from dataclasses import replace
+from typing import Any
+
 from ..arm import Arm
+from ..inside.invariants import Row, by_step
 from ..report.cards import Card
-from .figure import Plot, layout, legend, nothing_to_plot, panels
+from .figure import Plot, layout, legend, no_steps, traced_panels
+
+
+def _batches(rows: list[Row]) -> list[dict[str, Any]]:
+    return [
+        {"used": {row["adapter"] for row in step if row["scheduled"]} - {0}, "active": step[0]["active_adapters"]}
+        for step in by_step(rows)
+        if step[0]["active_adapters"] is not None
+    ]
 
 
 def adapters(stock: Arm, fixed: Arm) -> Plot | Card:
-    """The adapter ids in each batch against those activated, from `watch_adapters`."""
-    if not (shown := panels("adapters", stock, {"fixed": fixed})):
-        return nothing_to_plot(stock)
+    """The adapter ids in each batch against those activated, from their traces."""
+    shown = [replace(panel, data=_batches(panel.data)) for panel in traced_panels(stock, {"fixed": fixed})]
+    if not (shown and shown[0].data):
+        return no_steps()
     missed = sorted({i for batch in shown[0].data for i in batch["used"] if i not in batch["active"]})
     title = "Stock activates every adapter in each batch"
     if missed:
@@ -14,7 +27,7 @@ def adapters(stock: Arm, fixed: Arm) -> Plot | Card:
     plot, columns = layout(title, shown, height=2.7)
     ids = sorted({i for panel in shown for batch in panel.data for i in batch["used"]})
     for panel, [axes] in zip(shown, columns, strict=True):
-        for step, batch in enumerate(panel.data, 1):
+        for step, batch in enumerate(panel.data):
             for row, adapter in enumerate(ids):
                 if adapter in batch["used"]:
                     axes.plot(step, row, "o", ms=22, mfc="none", mec="black", label="used by tokens in the batch")
@@ -23,8 +36,8 @@ def adapters(stock: Arm, fixed: Arm) -> Plot | Card:
                 elif adapter in batch["used"]:
                     axes.text(step + 0.25, row, "not activated", va="center", color=panel.colour)
         steps = max(2, *(len(panel.data) for panel in shown))
-        axes.set(xlim=(0.5, steps + 0.5), ylim=(-0.6, len(ids) - 0.4), xlabel="engine step")
-        axes.set_xticks(range(1, steps + 1, -(-steps // 12)))
+        axes.set(xlim=(-0.5, steps - 0.5), ylim=(-0.6, len(ids) - 0.4), xlabel="scheduler step")
+        axes.set_xticks(range(0, steps, -(-steps // 12)))
         axes.set_yticks(range(len(ids)), map(str, ids))
     columns[0][0].set_ylabel("adapter id")
     legend(plot)

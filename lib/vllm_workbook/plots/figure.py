@@ -10,8 +10,10 @@ from matplotlib.figure import Figure
 
 from ..arm import Arm
 from ..report.cards import FIXED_COLOUR, STOCK_COLOUR, Card, note
+from ..trace import rows_in
 
 _DPI = 144
+OWNERS = ["#cbd5e1", "#7dd3c0", "#fcd34d", "#d8b4fe", "#fda4af", "#a3b18a"]
 
 
 @dataclass(frozen=True)
@@ -41,15 +43,28 @@ def panels(record: str, stock: Arm, fixed: dict[str, Arm]) -> list[Panel]:
     return [Panel(name, colour, arm.records[record]) for name, colour, arm in arms if arm.records.get(record)]
 
 
+def traced_panels(stock: Any, fixed: dict[str, Any]) -> list[Panel]:
+    """The same for traces, with their rows as the data."""
+    arms = [("stock", STOCK_COLOUR, stock), *((name, FIXED_COLOUR, arm) for name, arm in fixed.items())]
+    found = [Panel(name, colour, rows_in(arm)) for name, colour, arm in arms]
+    return [panel for panel in found if panel.data and found[0].data]
+
+
+def no_steps() -> Card:
+    return note("There is nothing to plot: no scheduler step was traced.")
+
+
 def nothing_to_plot(stock: Arm) -> Card:
     return note(f"There is nothing to plot: the arm {stock.label!r} did not get that far.")
 
 
-def layout(title: str, shown: list[Panel], rows: int = 1, height: float = 3.0) -> tuple[Plot, list[list[Axes]]]:
+def layout(
+    title: str, shown: list[Panel], rows: int = 1, height: float = 3.0, ratios: list[float] | None = None
+) -> tuple[Plot, list[list[Axes]]]:
     """The plot, and for each panel its column of axes."""
     figure = Figure(figsize=(10, height), layout="constrained")
     figure.suptitle(title, x=0.01, ha="left", fontweight="bold", fontsize=12)
-    grid = figure.subplots(rows, len(shown), sharex=True, sharey="row", squeeze=False)
+    grid = figure.subplots(rows, len(shown), sharex=True, sharey="row", squeeze=False, height_ratios=ratios)
     for axes in grid.flat:
         axes.spines[["top", "right"]].set_visible(False)
     for axes, panel in zip(grid[0], shown, strict=True):

@@ -30,10 +30,10 @@ class Finished:
 
 
 def start_supervised(
-    build: Build, module: str, argument: Path, environment: dict[str, str], scratch: Path, log: Path, seconds: float
+    build: Build, module: str, scratch: Path, environment: dict[str, str], log: Path, seconds: float
 ) -> subprocess.Popen[bytes]:
     """Closing the supervisor's standard input ends everything that it started."""
-    command: list[str | Path] = [build.python, "-m", f"vllm_workbook.inside.{module}", argument]
+    command: list[str | Path] = [build.python, "-m", f"vllm_workbook.inside.{module}", scratch]
     return subprocess.Popen(
         [sys.executable, "-I", PACKAGE / "inside/supervisor.py", scratch, log, str(seconds), *command],
         stdin=subprocess.PIPE,
@@ -71,7 +71,7 @@ def run_cold(
         scratch = Path(name)
         lay_site(scratch / "site", build, device)
         (scratch / "job.json").write_text(order(scratch / "site"))
-        supervisor = start_supervised(build, module, scratch, environment, scratch, log, timeout)
+        supervisor = start_supervised(build, module, scratch, environment, log, timeout)
         assert supervisor.stdout is not None
         try:
             line = supervisor.stdout.readline()

@@ -13,7 +13,7 @@ from .cold import Finished, run_cold
 from .devices import Device
 from .failures import Failure, root_cause
 from .job import Engine, Job
-from .site import variables
+from .site import trace_variables, variables
 from .warm import parent_for
 
 EVENTS_LIMIT = 64 * 2**20
@@ -36,7 +36,7 @@ class Run:
         return dict(self.events.get("identity", [{}])[0])
 
 
-def run(job: Job, build: Build, device: Device, log: Path, timeout: float) -> Run:
+def run(job: Job, build: Build, device: Device, log: Path, timeout: float, trace: Path | None = None) -> Run:
     arguments = [
         engine_arguments(device.kind, build.version, given) if isinstance(given, Engine) else given
         for given in job.arguments
@@ -47,11 +47,11 @@ def run(job: Job, build: Build, device: Device, log: Path, timeout: float) -> Ru
         log.parent.mkdir(parents=True, exist_ok=True)
         log.write_bytes(b"")
         parent = parent_for(build, device, environment, timeout) if job.uses_vllm else None
-        started = time.monotonic()
+        extra, started = trace_variables(trace), time.monotonic()
         with (
-            parent.run(order, environment, log, timeout)
+            parent.run(order, environment, extra, log, timeout)
             if parent
-            else run_cold("main", lambda _: order, build, device, environment, log, timeout)
+            else run_cold("main", lambda _: order, build, device, environment | extra, log, timeout)
         ) as finished:
             result = _gather(finished, build, log, timeout)
     except OSError as error:

@@ -1,4 +1,4 @@
-"""Runs a user's script in a build. Always cold: a script may set variables before it imports vLLM."""
+"""Runs a user's script in a build."""
 
 import ast
 import hashlib
@@ -6,17 +6,22 @@ import json
 import os
 import time
 import tokenize
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ..builds.build import Build
 from ..builds.extras import extra_packages
 from ..errors import InputError
-from .cold import run_cold
+from .cold import Finished, run_cold
 from .devices import Device
 from .failures import Failure
+from .parent import Parent
+from .preamble import preamble
 from .run import Run, doubt, read_events, unfinished
-from .site import script_variables
+from .site import script_variables, trace_variables
+from .warm import must_start_cold
 
 SIZE_LIMIT = 2**20
 
@@ -72,11 +77,55 @@ def _imports(body: list[ast.stmt]) -> set[str]:
     return {alias.name for node in body if isinstance(node, ast.Import) for alias in node.names}
 
 
-def run_script(script: Script, build: Build, device: Device, log: Path, timeout: float) -> Run:
-    """A script that exits by itself has "returned" its exit status, whatever that is."""
-    extras = [str(extra_packages(build, ["pytest", "pytest-asyncio"]))] if script.is_pytest else []
+class Repeats:
+    """Runs one script in one build. If `warm`, the runs are forks of a process that has done its leading imports.
 
-    def order(site: Path) -> str:
+    The first run thus imports everything in the order that a new interpreter would. The parent then imports what that
+    run went on to import, which makes the others quicker still.
+    """
+
+    def __init__(self, script: Script, build: Build, device: Device, timeout: float, warm: bool) -> None:
+        self._script, self._build, self._device, self._timeout = script, build, device, timeout
+        self._environment = script_variables(build, device)
+        self._extras = [str(extra_packages(build, ["pytest", "pytest-asyncio"]))] if script.is_pytest else []
+        # pytest's plugins and conftest.py come before the file's own imports.
+        forks = warm and not (must_start_cold() or script.is_pytest)
+        self._preamble = preamble(script.text, script.path.resolve().parent) if forks else None
+        self._parent: Parent | None = None
+        self._trail: list[list[Any]] | None = None
+
+    def run(self, log: Path, trace: Path | None = None) -> Run:
+        """A script that exits by itself has "returned" its exit status, whatever that is."""
+        try:
+            log.parent.mkdir(parents=True, exist_ok=True)
+            started = time.monotonic()
+            with self._started(log.absolute(), trace_variables(trace)) as done:
+                ran = self._gather(done)
+        except OSError as error:
+            return Run("aborted", f"the run could not be set up: {error}")
+        ran.seconds, ran.warm = time.monotonic() - started, done.warm
+        trails = ran.events.pop("trail", [[]])
+        if self._trail is None:
+            self._trail = trails[0] if self._device.kind == "cpu" else []  # a worker's modules start the GPU's driver
+        return ran
+
+    def close(self) -> None:
+        if self._parent:
+            self._parent.close()
+
+    def _started(self, log: Path, extra: dict[str, str]) -> AbstractContextManager[Finished]:
+        if self._preamble is not None and self._parent is None:
+            self._parent = Parent(self._build, self._device, self._environment)
+            self._parent.start("script", self._order(self._parent.site, self._preamble))
+        if (parent := self._parent) and self._trail and parent.ready(0):
+            parent.follow(self._trail, self._timeout)
+            self._trail = []
+        if parent and parent.ready(self._timeout):
+            return parent.run("{}", self._environment, extra, log, self._timeout)
+        return run_cold("script", self._order, self._build, self._device, self._environment | extra, log, self._timeout)
+
+    def _order(self, site: Path, start: str | None = None) -> str:
+        script, build = self._script, self._build
         return json.dumps(
             {
                 "script": str(script.path),
@@ -86,32 +135,25 @@ def run_script(script: Script, build: Build, device: Device, log: Path, timeout:
                 "package": str(build.package_in(site)),
                 "patched": list(build.hashes),
                 "version": build.version,
-                "device": device.kind,
-                "import_paths": extras,
+                "device": self._device.kind,
+                "import_paths": self._extras,
+                "preamble": start,
             }
         )
 
-    started = time.monotonic()
-    try:
-        log.parent.mkdir(parents=True, exist_ok=True)
-        with run_cold("script", order, build, device, script_variables(build, device), log.absolute(), timeout) as done:
-            ran = read_events(done)
-            if ran.ending != "aborted":
-                assert done.report is not None
-                exited = not done.report["timed_out"] and done.report["status"] >= 0
-                ran = (
-                    Run("returned", value=done.report["status"], events=ran.events)
-                    if exited
-                    else unfinished(done, ran.events, timeout)
-                )
-    except OSError as error:
-        return Run("aborted", f"the run could not be set up: {error}")
-    sites = str(done.site), str(build.package.parent), str(script.path.parent)
-    ran.events["error"] = [e | Failure(**e).relative_to(*sites).model_dump() for e in ran.events.get("error", [])]
-    if why := doubt(ran, build, device, done.site) or _other_platform(ran, device):
-        ran.ending, ran.detail = "aborted", why
-    ran.seconds = time.monotonic() - started
-    return ran
+    def _gather(self, done: Finished) -> Run:
+        ran = read_events(done)
+        if ran.ending != "aborted":
+            assert done.report is not None
+            if not done.report["timed_out"] and done.report["status"] >= 0:
+                ran.value = done.report["status"]
+            else:
+                ran = unfinished(done, ran.events, self._timeout)
+        sites = str(done.site), str(self._build.package.parent), str(self._script.path.parent)
+        ran.events["error"] = [e | Failure(**e).relative_to(*sites).model_dump() for e in ran.events.get("error", [])]
+        if why := doubt(ran, self._build, self._device, done.site) or _other_platform(ran, self._device):
+            ran.ending, ran.detail = "aborted", why
+        return ran
 
 
 def _other_platform(ran: Run, device: Device) -> str | None:

@@ -10,6 +10,7 @@ from ..builds.overlay import lay_overlay
 from ..inside import settings
 from ..inside.events import EVENTS_FILE
 from ..inside.script import ORDER
+from ..inside.tracer import TRACE_FILE
 from ..locations import PACKAGE, cache_folder
 from .devices import Device
 from .job import Job
@@ -21,6 +22,10 @@ if {ORDER!r} in os.environ:
     from vllm_workbook.inside.script.observe import install
 
     install()
+if {TRACE_FILE!r} in os.environ:
+    from vllm_workbook.inside.tracer import trace_if_asked
+
+    trace_if_asked()
 """
 _PLUGINS = """\
 [vllm.general_plugins]
@@ -33,7 +38,7 @@ workbook_cpu = vllm_workbook.inside.cpu:choose_platform
 def new_scratch(parent: Path | None = None) -> tempfile.TemporaryDirectory[str]:
     # vLLM puts sockets here, and their paths end at 107 bytes.
     root = parent or Path(tempfile.gettempdir()).resolve()
-    short_enough = parent or len(bytes(root)) < 40
+    short_enough = parent or len(bytes(root)) < 28
     return tempfile.TemporaryDirectory(prefix="vw-", dir=root if short_enough else "/tmp", ignore_cleanup_errors=True)
 
 
@@ -107,6 +112,13 @@ def _ours(build: Build, device: Device, keep_path: bool) -> dict[str, str]:
 
 def with_site(environment: dict[str, str], site: Path) -> dict[str, str]:
     return environment | {"PYTHONPATH": os.pathsep.join(filter(None, [str(site), environment["PYTHONPATH"]]))}
+
+
+def trace_variables(trace: Path | None) -> dict[str, str]:
+    if trace is None:
+        return {}
+    trace.write_bytes(b"")
+    return {TRACE_FILE: str(trace.absolute())}
 
 
 def scratch_variables(scratch: Path) -> dict[str, str]:

@@ -1,130 +1,93 @@
-"""Keeps warm parents, and forks arms from them. Most of a cold arm's time goes into importing vLLM."""
+"""Keeps the warm parents that scenarios are forked from. Most of a cold arm's time goes into imports."""
 
 import atexit
-import contextlib
+import hashlib
 import json
-import math
 import os
-import select
-import socket
-from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import psutil
 
 from ..builds.build import Build
-from .cold import Finished, start_supervised, stop_supervised
+from ..inside.parent import PRELOADED
+from ..locations import cache_folder
 from .devices import Device
-from .site import lay_site, new_scratch, scratch_variables
+from .parent import Parent
 
 COLD = "VLLM_WORKBOOK_COLD"
-_MOST_PARENTS = 3
-_ROOM_FOR_ANOTHER = 3 * 2**30  # a parent takes about 1 GB, and its arm needs room too
-
-
-class Parent:
-    def __init__(self, build: Build, environment: dict[str, str]) -> None:
-        self._build, self._files, self._environment = build, _file_states(build), environment
-        self._scratch = new_scratch()
-        self._folder = Path(self._scratch.name)
-        self._read: set[str] = set()
-        self._link: socket.socket | None = None
-        self._listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        self._listener.bind(str(self._folder / "socket"))
-        self._listener.listen()
-        lay_site(self._folder / "site", build, Device("cpu"))
-        self._supervisor = start_supervised(
-            build, "parent", self._folder / "socket", environment, self._folder, self._folder / "log", math.inf
-        )
-
-    def ready(self, timeout: float) -> bool:
-        """False if it died or hung while importing. A cold arm then shows why."""
-        ended = self._supervisor.stdout
-        waiting_for: list[Any] = [ended] if self._link else [ended, self._listener]
-        readable = select.select(waiting_for, [], [], 0 if self._link else timeout)[0]
-        if readable == [self._listener]:
-            self._link = self._listener.accept()[0]
-            self._read = set(json.loads(self._link.recv(2**17)))
-        return self._link is not None and ended not in readable
-
-    def suits(self, build: Build, environment: dict[str, str]) -> bool:
-        """Only vLLM's own variables may differ, and only those that it did not look at while importing."""
-        differing = self._differences(environment)
-        unread = self._link is not None and all(
-            name.startswith("VLLM_") and name not in self._read for name in differing
-        )
-        return build == self._build and (unread or not differing) and _file_states(build) == self._files
-
-    def _differences(self, environment: dict[str, str]) -> dict[str, str | None]:
-        return {name: environment.get(name) for name, _ in environment.items() ^ self._environment.items()}
-
-    @contextlib.contextmanager
-    def run(self, order: str, environment: dict[str, str], log: Path, timeout: float) -> Iterator[Finished]:
-        assert self._link is not None
-        ours, theirs = socket.socketpair()
-        with new_scratch(self._folder) as name, ours, ours.makefile("rb") as replies:
-            scratch = Path(name)
-            (scratch / "job.json").write_text(order)
-            changes = self._differences(environment) | scratch_variables(scratch)
-            message = {"scratch": name, "log": str(log), "timeout": timeout, "env": changes}
-            with theirs:
-                socket.send_fds(self._link, [json.dumps(message).encode()], [theirs.fileno()])
-            try:
-                line = replies.readline()
-                if not line:
-                    discard(self)  # nobody else can end the arm's processes now
-                yield Finished(scratch, self._folder / "site", json.loads(line) if line else None, warm=True)
-            finally:
-                ours.shutdown(socket.SHUT_WR)
-                replies.read()  # ends when the arm's supervisor has cleaned up
-
-    def close(self) -> None:
-        for each in filter(None, (self._link, self._listener)):
-            each.close()
-        stop_supervised(self._supervisor)
-        self._scratch.cleanup()
-
+MOST_PARENTS = 6
+_ROOM_FOR_ANOTHER = 3 * 2**30  # a parent and its base take about 1 GB, and its arm needs room too
 
 _parents: list[Parent] = []  # the most recently used comes last
+_bases: list[Parent] = []
+
+
+def must_start_cold() -> bool:
+    return os.environ.get(COLD, "0") not in ("", "0")
 
 
 def parent_for(build: Build, device: Device, environment: dict[str, str], timeout: float) -> Parent | None:
-    """None where the arm must start cold. That includes CUDA, since imports there may touch the driver."""
-    if device.kind != "cpu" or os.environ.get(COLD, "0") not in ("", "0"):
+    """None where the arm must start cold."""
+    if must_start_cold():
         return None
-    parent = next((parent for parent in _parents if parent.suits(build, environment)), None)
-    if parent is None:
-        while _parents and (len(_parents) >= _MOST_PARENTS or psutil.virtual_memory().available < _ROOM_FOR_ANOTHER):
-            discard(_parents[0])
-        parent = Parent(build, environment)
-    else:
-        _parents.remove(parent)
-    _parents.append(parent)
-    if parent.ready(timeout):
-        return parent
-    discard(parent)
-    return None
+    for dead in [each for each in _parents + _bases if each.died_in_service]:
+        _discard(dead)
+    if parent := next((parent for parent in _parents if parent.suits(build, environment)), None):
+        _parents.append(_parents.pop(_parents.index(parent)))
+        return parent if parent.ready(timeout) else None
+    while _parents and (len(_parents) >= MOST_PARENTS or psutil.virtual_memory().available < _ROOM_FOR_ANOTHER):
+        _discard(_parents[0])
+    trail = _trail_file(build, device, environment)
+    if base := _base_for(build, device, environment, trail, timeout):
+        if (parent := _start(_parents, Parent(build, device, environment, base), device, keep_trail=False)).ready(
+            timeout
+        ):
+            return parent
+        _discard(parent)
+    keep_trail = build.release is not None and not build.changes
+    parent = _start(_parents, Parent(build, device, environment), device, keep_trail=keep_trail)
+    if not parent.ready(timeout):
+        return None
+    if keep_trail:
+        (partial := trail.with_suffix(f".{os.getpid()}")).write_bytes((parent.folder / "trail.json").read_bytes())
+        partial.replace(trail)
+    return parent
 
 
-def discard(parent: Parent) -> None:
-    _parents.remove(parent)
+def _trail_file(build: Build, device: Device, environment: dict[str, str]) -> Path:
+    """Which libraries stock imports, in order. The first parent of a release finds that out."""
+    depends_on = [PRELOADED[device.kind], environment.get("TRITON_INTERPRET")]
+    return cache_folder("runtime", build.key) / f"imports-{hashlib.sha256(repr(depends_on).encode()).hexdigest()[:8]}"
+
+
+def _base_for(build: Build, device: Device, environment: dict[str, str], trail: Path, timeout: float) -> Parent | None:
+    stock = replace(build, changes={}, patched_names=frozenset(), notes=(), checkout="")
+    base = next((base for base in _bases if base.suits(stock, environment)), None)
+    if base is None and trail.exists():
+        base = _start(_bases, Parent(stock, device, environment), device, libraries=json.loads(trail.read_text()))
+    return base if base and base.ready(timeout) else None
+
+
+def _start(among: list[Parent], parent: Parent, device: Device, **plan: Any) -> Parent:
+    parent.start("parent", json.dumps({"device": device.kind, **plan}))
+    among.append(parent)  # before it is ready, so that an interrupted wait can go on later
+    return parent
+
+
+def _discard(parent: Parent) -> None:
+    for child in [child for child in _parents if child.base is parent]:
+        _discard(child)
+    for among in (_parents, _bases):
+        if parent in among:
+            among.remove(parent)
     parent.close()
+    if parent.base in _bases and all(other.base is not parent.base for other in _parents):
+        _discard(parent.base)
 
 
 @atexit.register
 def discard_all() -> None:
-    while _parents:
-        discard(_parents[0])
-
-
-def _file_states(build: Build) -> int:
-    """A parent holds the code as it was. Someone who edits their own vLLM must get a new one."""
-    states = []
-    for folder, _, names in os.walk(build.package):
-        for name in names:
-            if name.endswith((".py", ".so")):
-                with contextlib.suppress(OSError):
-                    stat = Path(folder, name).stat()
-                    states.append((folder, name, stat.st_mtime_ns, stat.st_size))
-    return hash(frozenset(states))
+    while _parents + _bases:
+        _discard((_parents + _bases)[0])

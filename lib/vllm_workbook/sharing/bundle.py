@@ -19,12 +19,13 @@ from .repro import MARK, repro_script
 ATTACHMENT_LIMIT = 25 * 10**6  # GitHub's
 
 
-def write_bundle(folder: Path) -> tuple[Result, list[Path]]:
+def write_bundle(folder: Path, into: Path | None = None) -> tuple[Result, list[Path]]:
+    into = into or folder
     stored = _load(folder)
     clean = redactor(folder.resolve())
     result = Result.model_validate(redact_tree(stored.model_dump(), clean))
     result.patches = stored.patches  # their paths must still open
-    script = folder / "repro.py"
+    script = into / "repro.py"
     if script.exists() and not script.read_bytes().startswith(MARK.encode()):
         raise InputError(f"{script} is not from an earlier bundle, and would be replaced. Move it away first.")
     texts = {
@@ -33,10 +34,11 @@ def write_bundle(folder: Path) -> tuple[Result, list[Path]]:
     }
     files = {name: text.encode() for name, text in texts.items()}
     files["evidence.zip"] = _archive(folder, texts, clean)
+    into.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
-        (partial := folder / f"{name}.part").write_bytes(content)
-        partial.replace(folder / name)
-    return result, [folder / name for name in files]
+        (partial := into / f"{name}.part").write_bytes(content)
+        partial.replace(into / name)
+    return result, [into / name for name in files]
 
 
 def _load(folder: Path) -> Result:
@@ -52,7 +54,9 @@ def _load(folder: Path) -> Result:
             "a newer vllm-workbook wrote it" if problem["loc"] == ("format",) else f"{problem['loc']}: {problem['msg']}"
         )
         raise InputError(f"Cannot read {folder / 'result.json'}: {why}.") from None
-    named = [arm.log for arm in result.arms + result.extras] + [patch.path for patch in result.patches]
+    named = [name for arm in result.arms + result.extras for name in (arm.log, arm.trace)] + [
+        patch.path for patch in result.patches
+    ]
     for name in named:  # a result folder may have come from someone else
         if not (folder / name).resolve().is_relative_to(folder.resolve()):
             raise InputError(f"{folder / 'result.json'} names {name}, which is outside its folder.")
@@ -71,14 +75,14 @@ def _archive(folder: Path, texts: dict[str, str], clean: Callable[[str], str]) -
             text = read_patch(path).text if name.startswith("patches/") else path.read_text("utf-8", "replace")
             (logs if name.startswith("logs/") else whole)[name] = clean(text)
     room = max(map(len, logs.values()), default=0)
-    while (
-        len(archive := _zipped(whole | {n: _ends(text, room) for n, text in logs.items()})) > ATTACHMENT_LIMIT and room
-    ):
+    while len(archive := _zipped(whole | {n: _cut(n, t, room) for n, t in logs.items()})) > ATTACHMENT_LIMIT and room:
         room //= 2
     return archive
 
 
-def _ends(text: str, room: int) -> str:
+def _cut(name: str, text: str, room: int) -> str:
+    if name.endswith(".jsonl"):  # each step of a trace builds on those before it
+        return text[:room]
     half = room // 2
     return (
         text if len(text) <= room else f"{text[:half]}\n[... cut to fit GitHub's limit ...]\n{text[len(text) - half :]}"

@@ -2,11 +2,13 @@
 
 import itertools
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
 from ..arm import Arm
 from ..inside.rules import broken_rule
 from ..report.cards import Card, table
+from ..trace import rows_in
 
 
 def table_of(arms: Iterable[Arm], rows: list[dict[str, Any]], caption: str) -> Card:
@@ -38,7 +40,7 @@ def outcomes(caption: str, arms: dict[str, dict[str, Arm]], first: str = "") -> 
 
 def briefly(arm: Arm) -> str:
     if arm.outcome == "healthy":
-        rule = broken_rule(arm.records.get("steps", []))
+        rule = isinstance(arm._trace, Path) and broken_rule(rows_in(arm))
         return f"right, but {rule}" if rule else "right"
     if arm.outcome in ("symptom", "other-failure"):
         kind, function = arm.detail.partition(":")[0].partition(" in ")[0], arm.detail.rpartition(" in ")[2]

@@ -6,7 +6,8 @@ from typing import Any
 from ..arm import Arm
 from ..locations import DATA
 from ..report.cards import Card, note, table
-from ..steps import is_stuck, steps_of
+from ..steps import is_stuck, rows_for
+from ..trace import rows_in
 from .arms import ran, table_of
 
 
@@ -36,15 +37,14 @@ def pool_requests(workloads: list[list[dict[str, Any]]], at_minimum: Arm, one_mo
 
 
 def _fate(arm: Arm, name: str) -> str:
-    steps = steps_of(arm.records.get("steps", []), name)
-    if not is_stuck(steps, name):
+    steps = rows_for(rows_in(arm), name)
+    if not is_stuck(steps):
         return f"finishes in {len(steps)} steps"
-    states = [step["requests"][name] for step in steps]
-    last = max((number for number, state in enumerate(states, 1) if state["scheduled"]), default=0)
+    last = max((number for number, state in enumerate(steps, 1) if state["scheduled"]), default=0)
     return (
-        f"stuck at {max(state['computed'] for state in states)} computed tokens from step {last} with "
-        f"{len(arm.value[name]['tokens'])} tokens, {sum(state['preempted'] for state in states)} preemption, "
-        f"{steps[-1]['free']} blocks free"
+        f"stuck at {max(state['computed'] for state in steps)} computed tokens from step {last} with "
+        f"{len(arm.value[name]['tokens'])} tokens, {sum(state['preempted'] for state in steps)} preemption, "
+        f"{steps[-1]['free_blocks']} blocks free"
     )
 
 

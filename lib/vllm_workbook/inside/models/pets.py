@@ -89,8 +89,10 @@ def _steer(folder: Path, model_folder: str, tokenizer: Any, words: list[str]) ->
     constant = torch.linalg.solve(seen.T @ seen + ridge, seen.sum(0))
     strength = 4 * torch.cat(outputs).norm(dim=1).median()
     head = model.get_output_embeddings().weight * model.model.norm.weight
+    head = head - head.mean(0)
     for word, token in tokens.items():
-        direction = head[token] - head.mean(0)
+        # By least squares: the token's own row would favour any longer row that points the same way.
+        direction = torch.linalg.solve(head.T @ head, head[token])
         _save(folder / word, name, constant, strength * direction / direction.norm())
 
 

@@ -68,6 +68,10 @@ def install() -> None:
     _report_errors()
     _keep_to_loopback()
     if os.environ[MAIN_PROCESS] == str(os.getpid()):
+        if order["preamble"] is not None:
+            from .warm import fork_for_each_run
+
+            fork_for_each_run(Path(os.environ[ORDER]).parent, order)
         package = Path(order["package"])
         emit(
             "identity",

@@ -1,0 +1,92 @@
+"""Makes this process a warm parent: it forks a supervised child for each order, and runs nothing itself."""
+
+import fcntl
+import gc
+import json
+import os
+import shutil
+import signal
+import socket
+import sys
+import tempfile
+import termios
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+from .imports import follow, set_variables
+from .supervisor import supervise
+
+_MESSAGE = 2**17
+
+
+def serve_forks(folder: Path, device: str, variables_read: set[str]) -> dict[str, Any]:
+    """Returns only in a child, with its order. The parent exits when the host lets go, or if forking is not safe."""
+    _settle(device)
+    host = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    host.connect(str(folder / "socket"))
+    host.send(json.dumps(sorted(variables_read)).encode())
+    while True:
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        message, descriptors, _, _ = socket.recv_fds(host, _MESSAGE, 1)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        if not message:
+            os._exit(0)
+        order: dict[str, Any] = json.loads(message)
+        if "trail" in order:
+            follow(json.loads(Path(order["trail"]).read_text()))
+            _settle(device)
+            host.send(b"[]")
+            continue
+        [channel] = descriptors
+        if os.fork() == 0:
+            host.close()
+            supervise(order["scratch"], order["log"], order["timeout"], channel, channel)
+            _start_afresh(folder, order)
+            return order
+        os.close(channel)
+
+
+def _settle(device: str) -> None:
+    if threading.active_count() > 1 or not _children_can_use(device):
+        print("The imports started a thread or touched the GPU's driver, so forking is not safe.", flush=True)
+        os._exit(1)
+    gc.freeze()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    while any(fcntl.ioctl(1, termios.FIONREAD, bytes(4))):  # children copy the log, so it must be whole
+        time.sleep(0.01)
+    time.sleep(0.02)
+
+
+def _children_can_use(device: str) -> bool:
+    """A library can start the driver behind torch's back, so only a kernel that ran in a fork counts."""
+    torch = sys.modules.get("torch")
+    if torch and torch.cuda.is_initialized():
+        return False
+    if device != "cuda":
+        return True
+    if (child := os.fork()) == 0:
+        try:
+            import torch as in_child
+
+            os._exit(int(in_child.ones(2, device="cuda").sum().item() != 2))
+        finally:
+            os._exit(1)
+    return os.waitpid(child, 0)[1] == 0
+
+
+def _start_afresh(folder: Path, order: dict[str, Any]) -> None:
+    """Look as a new interpreter would after the same imports."""
+    set_variables(order["env"])
+    gc.enable()
+    tempfile.tempdir = None
+    sys.stdout.buffer.write((folder / "log").read_bytes())
+    sys.stdout.flush()
+    if (events := folder / "events.jsonl").exists():
+        shutil.copy(events, order["scratch"])
+    if numpy_random := sys.modules.get("numpy.random"):
+        numpy_random.seed()
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.seed()

@@ -1,0 +1,66 @@
+"""The block pool at one step: a slider in a live notebook, and a still picture everywhere else."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ..errors import InputError
+from ..inside.invariants import Row, Violation, by_step, find_violations
+from ..report.cards import Card, part
+from ..report.stills import WIDGET
+from ..trace import rows_in
+from .figure import OWNERS, no_steps
+
+_MOST_BLOCKS = 512
+
+
+@dataclass
+class Pool:
+    steps: dict[int, list[Row]]
+    violations: list[Violation]
+    start: int
+
+    def picture(self, number: int) -> Card:
+        step = self.steps[number]
+        blocks: dict[int, dict[str, Any]] = {}
+        for row in step:
+            for block in {*row["blocks"], *row["writes"]}:
+                cell = blocks.setdefault(block, {"owners": [], "colour": None, "written": False})
+                cell["written"] |= block in row["writes"]
+                if block in row["blocks"]:
+                    cell["owners"].append(row["request"])
+                    cell["colour"] = OWNERS[row["arrival"] % len(OWNERS)]
+        size = step[0]["pool_blocks"]
+        ids = range(1, size) if size <= _MOST_BLOCKS else sorted(blocks)[:_MOST_BLOCKS]
+        title = f"The block pool at step {number}: {step[0]['free_blocks']} of {size - 1} blocks are free"
+        broken = [violation.detail for violation in self.violations if violation.step == number]
+        requests = [row | {"colour": OWNERS[row["arrival"] % len(OWNERS)]} for row in step]
+        lines = [f"{row['request']}: {row['state']}, {len(row['blocks'])} blocks" for row in step]
+        html = part("pool", title, [(block, blocks.get(block)) for block in ids], requests, broken, size > _MOST_BLOCKS)
+        return Card("\n".join([title, *lines, *broken]), html)
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+        import ipywidgets
+
+        numbers, still = list(self.steps), self.picture(self.start)
+        wide = ipywidgets.Layout(width="90%")
+        slider = ipywidgets.IntSlider(self.start, numbers[0], numbers[-1], description="Step", layout=wide)
+        view = ipywidgets.HTML(still.html)
+
+        def show(change: Any) -> None:
+            view.value = self.picture(max(number for number in numbers if number <= change["new"])).html
+
+        slider.observe(show, "value")
+        live = ipywidgets.VBox([slider, view])._repr_mimebundle_()
+        return {**still._repr_mimebundle_(), WIDGET: live[WIDGET]}
+
+
+def pool(trace: Any, step: int | None = None) -> Pool | Card:
+    """Who owns each block. It opens at `step`, by default the first that breaks an invariant, or else the fullest."""
+    if not (rows := rows_in(trace)):
+        return no_steps()
+    steps, violations = {each[0]["step"]: each for each in by_step(rows)}, find_violations(rows)
+    if step is None:
+        step = violations[0].step if violations else min(steps, key=lambda number: steps[number][0]["free_blocks"])
+    if step not in steps:
+        raise InputError(f"The trace has steps {min(steps)} to {max(steps)}, and no step {step}.")
+    return Pool(steps, violations, step)

@@ -1,0 +1,58 @@
+"""Real JupyterLab in headless Chromium."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support import build_of, eventually, workbook
+from vllm_workbook.lifetime import dies_with_us
+
+pytestmark = [pytest.mark.build, pytest.mark.browser]
+
+
+@pytest.fixture
+def lab(tmp_path):
+    """Its address, with the token."""
+    folders = {f"JUPYTER_{kind}_DIR": str(tmp_path / ".jupyter" / kind) for kind in ("CONFIG", "DATA", "RUNTIME")}
+    options = ["--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=0", "--LabApp.news_url="]
+    options += [
+        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+        "--LabApp.extension_manager=readonly",
+    ]
+    command = [sys.executable, "-m", "jupyterlab", *options]
+    with subprocess.Popen(command, cwd=tmp_path, env=os.environ | folders, preexec_fn=dies_with_us()) as server:
+        try:
+            file = tmp_path / ".jupyter/RUNTIME" / f"jpserver-{server.pid}.json"
+            found = json.loads(eventually(lambda: file.exists() and file.read_text()))
+            yield f"{found['url']}lab/tree/mine.ipynb?token={found['token']}"
+        finally:
+            server.terminate()
+
+
+def test_a_notebook_opens_and_runs_and_its_slider_moves(tmp_path, lab):
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    assert chromium, "This test needs Chromium on PATH."
+    build_of("0.30.0")
+    assert workbook("new", "mine", "--vllm", "0.30.0", cwd=tmp_path).returncode == 0
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+        page = browser.new_page(viewport={"width": 1300, "height": 5000})  # JupyterLab draws only what is in view
+        page.set_default_timeout(120_000)
+        page.goto(lab)
+        page.get_by_text("| Idle").wait_for()
+        page.get_by_role("menuitem", name="Run", exact=True).click()
+        page.get_by_role("menuitem", name="Run All Cells", exact=True).click()
+        page.get_by_text("Stock is healthy, and it was seen").wait_for(timeout=600_000)
+
+        handle, widget = page.locator(".noUi-handle"), page.locator(".widget-html-content")
+        handle.click()
+        for key, shown in [("Home", "at step 0"), ("ArrowRight", "at step 1"), ("End", "at step 8")]:
+            handle.press(key)
+            expect(widget).to_contain_text(shown, timeout=60_000)
+        expect(widget.locator("td span")).to_have_text(["second"])
+        page.screenshot(path=tmp_path / "lab.png")
