@@ -26,6 +26,7 @@ PRELOADED = {
         "vllm.model_executor.models.llama",
         "vllm.model_executor.layers.quantization.online.base",
         "vllm.entrypoints.cli.serve",
+        "ray",  # where it is installed, each engine's start imports it
     ),
 }
 
@@ -42,9 +43,9 @@ def _changes(trail: Trail) -> Trail:
 
 
 def _belongs_to_vllm(module: str) -> bool:
-    """It also loads some of its files under other names, such as triton_kernels."""
+    """It also loads our plugin, and some of its own files under other names, such as triton_kernels."""
     file = getattr(sys.modules.get(module.partition(".")[0]), "__dict__", {}).get("__file__") or ""
-    return is_vllm(module) or file.startswith(f"{sys.modules['vllm'].__path__[0]}/")
+    return module.startswith("vllm") or file.startswith(f"{sys.modules['vllm'].__path__[0]}/")
 
 
 def _import_vllm(plan: dict[str, Any], followed: Trail | None) -> set[str]:

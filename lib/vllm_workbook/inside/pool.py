@@ -3,6 +3,7 @@
 import gc
 import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from .events import record
@@ -38,8 +39,10 @@ def smallest_accepted(start: Callable[[int], object], guess: int) -> int:
 def _start_real(engine_args: dict[str, Any]) -> Any:
     from vllm import EngineArgs, LLMEngine
 
-    gc.unfreeze()  # vLLM freezes what it built, which would keep every earlier engine's weights alive
-    gc.collect()
+    # vLLM freezes what it built, which keeps every earlier engine's weights alive. Thawing takes a second.
+    if sum(file.stat().st_size for file in Path(engine_args["model"]).glob("*.safetensors")) > 2**24:
+        gc.unfreeze()
+        gc.collect()
     return LLMEngine.from_engine_args(EngineArgs(**engine_args))
 
 
