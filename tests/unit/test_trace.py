@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.support import ROOT
 from vllm_workbook import first_difference, invariants, plots, read_trace
 from vllm_workbook.errors import InputError
 
@@ -91,3 +92,11 @@ def test_bad_input_is_named(trace, tmp_path):
         trace({"verdict": "reproduced"}, tail="x\n")
     with pytest.raises(InputError, match="No such file"):
         read_trace(tmp_path / "missing")
+
+
+def test_a_stored_format_1_trace_opens_whole():
+    trace = read_trace(ROOT / "tests/data/format-1/stock.trace.jsonl")
+    assert set(trace.request) == {"low", "high"} and trace.drop(columns="active_adapters").notna().all(axis=None)
+    assert [(each.step, each.invariant) for each in invariants(trace)] == [
+        (2, "a preempted request is not also scheduled")
+    ]
