@@ -65,9 +65,8 @@ def test_stored_outputs_hold_no_path_and_nbval_is_blind_to_no_result(path):
     assert [cell.execution_count for cell in cells] == list(range(1, len(cells) + 1))
     assert not any("nbval" in tag for cell in cells for tag in cell.metadata.get("tags", []))
     assert not any("NBVAL" in cell.source for cell in cells)
-    text = "\n".join(
-        part for cell in cells for out in cell.outputs for kind, part in out.data.items() if "text" in kind
-    )
+    outputs = [out.get("data") or {"text": out.text} for cell in cells for out in cell.outputs]
+    text = "\n".join(part for output in outputs for kind, part in output.items() if "text" in kind)
     assert not re.search(r"/(home|root|tmp|work)/", text)
     [pattern] = re.findall("^regex: (.*)$", (ROOT / "tests/nbval.cfg").read_text(), re.MULTILINE)
     hidden = " ".join(re.findall(pattern, text))
