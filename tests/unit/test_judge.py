@@ -106,3 +106,18 @@ def test_a_wrapper_is_followed_to_the_workers_exception():
 def test_another_exception_is_not_replaced_by_a_logged_one():
     own = Failure(type="KeyError", message="4", frames=[])
     assert root_cause(own, LOG) == own
+
+
+@pytest.mark.parametrize("names", ["", "(Worker_PP0 pid=6) ", "(Worker_PP0 pid=6) (Worker_PP1 pid=7) "])
+@pytest.mark.parametrize("text", ["WorkerProc hit", "line 426", "group = next(", "] StopIteration"])
+def test_the_cause_is_found_when_two_processes_mix_up_their_names(text, names):
+    lines = [names + line.partition(") ")[2] if text in line else line for line in LOG.splitlines()]
+    cause = root_cause(logged_failures(LOG)[-1], "\n".join(lines)).relative_to("/env/site-packages")
+    assert (cause.type, cause.vllm_frame.code) == ("StopIteration", "group = next(")
+
+
+def test_what_a_client_saw_of_a_servers_death_is_not_its_cause():
+    client = 'Traceback (most recent call last):\n  File "<scenario>", line 1, in ask\n'
+    log = "".join(LOG.splitlines(True)[3:7]) + f"{client}AssertionError: refused\n"
+    log += f"During handling of the above exception, another exception occurred:\n{client}ServerDied: gone\n"
+    assert root_cause(logged_failures(log)[-1], log).type == "OSError"

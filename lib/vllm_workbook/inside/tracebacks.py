@@ -10,8 +10,8 @@ _WRAPPER = re.compile(
     "|Worker failed with error|WorkerProc initialization failed|EngineCore encountered an issue"
 )
 _PREFIX = re.compile(
-    r"(?P<process>\([^()]*pid=\d+\) ?)?(\[rank\d+\]: ?)?"
-    r"((?P<level>[A-Z]+) \d\d-\d\d [\d:]+ \[[^\]]+\] ?)?(?P<text>.*)"
+    r"(?P<process>\([^()]*pid=\d+\) ?)*(\[rank\d+\]: ?)?"
+    r"((?P<level>[A-Z]+) \d\d-\d\d [\d:]+ (?P<logger>\[[^\]]+\]) ?)?(?P<text>.*)"
 )
 _FRAME = re.compile(r'  File "(.*)", line (\d+)(?:, in (.*))?')
 _LAST_LINE = re.compile(r"([A-Za-z_][\w.]*)(?:: ?(.*))?")
@@ -34,13 +34,21 @@ def logged_errors(log: str) -> list[dict[str, Any]]:
     latest: dict[str, dict[str, Any]] = {}
     handled: dict[str, dict[str, Any] | None] = {}
     introduction: dict[str, str] = {}  # the last line before a chain of tracebacks
+    fatal_loggers: set[str] = set()
     for raw in ESCAPES.sub("", log).split("\n"):
         line = _PREFIX.match(raw)
         if line is None or line["level"] in ("DEBUG", "INFO", "WARNING"):
             continue
-        process, text = line["process"] or "", line["text"].rstrip()
+        logger, text = line["logger"] or "", line["text"].rstrip()
+        process, begins = f"{line['process'] or ''}{logger}", text == "Traceback (most recent call last):"
+        if logger and not begins and process not in unfinished:
+            # A process writes its name and its line apart, so a line can have another's name, or none.
+            writers = [other for other in unfinished if other.endswith(logger)]
+            process = writers[0] if len(writers) == 1 and not FATAL.search(text) else process
+        if logger and FATAL.search(text):
+            fatal_loggers.add(logger)
         frames = unfinished.get(process)
-        if text == "Traceback (most recent call last):":
+        if begins:
             unfinished[process] = []
         elif frames is None:
             if text.startswith(_CHAINED):
@@ -54,10 +62,11 @@ def logged_errors(log: str) -> list[dict[str, Any]]:
         elif last := _LAST_LINE.fullmatch(text):
             error = {"type": last[1].rpartition(".")[2], "message": last[2] or "", "frames": unfinished.pop(process)}
             # vLLM also logs errors that it survives. An uncaught one has no level, unless uvicorn caught it.
-            before = introduction.get(process, "")
-            error["fatal"] = bool(FATAL.search(before) if line["level"] else "ASGI" not in before)
+            error["fatal"] = logger in fatal_loggers if logger else "ASGI" not in introduction.get(process, "")
             if (earlier := handled.pop(process, None)) and not is_wrapper(error):
                 found = [other for other in found if other is not earlier]
+            elif earlier and error["type"] == "ServerDied":  # what a client saw of the death is not its cause
+                earlier["fatal"] = False
             found.append(error)
             latest[process] = error
     return found
