@@ -46,7 +46,7 @@ def test_a_notebook_opens_and_runs_and_its_slider_moves(tmp_path, lab):
         page.goto(lab)
         page.get_by_text("| Idle").wait_for()
         page.get_by_role("menuitem", name="Run", exact=True).click()
-        page.get_by_role("menuitem", name="Run All Cells", exact=True).click()
+        page.locator('.lm-Menu [data-command="runmenu:run-all"]').click()
         page.get_by_text("Stock is healthy, and it was seen").wait_for(timeout=600_000)
 
         handle, widget = page.locator(".noUi-handle"), page.locator(".widget-html-content")
