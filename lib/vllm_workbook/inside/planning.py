@@ -61,25 +61,26 @@ def hybrid_layers(partition: list[int], short_conv_at: int | None) -> list[dict[
     return stages
 
 
+def call_planner(config: Any, stages: list[dict[str, Any]], memory: list[int]) -> Any:
+    """As this release's engine core calls it, wherever it lives."""
+    from vllm.v1.core import single_type_kv_cache_manager as managers
+    from vllm.v1.engine import core
+
+    if hasattr(managers, "register_all_kvcache_specs"):
+        managers.register_all_kvcache_specs(config)
+    groups = [core.get_global_kv_cache_groups(config, stages)] if hasattr(core, "get_global_kv_cache_groups") else []
+    return core.get_kv_cache_configs(config, stages, memory, *groups)
+
+
 def plan_cache(engine_args: dict[str, Any], stages: list[dict[str, Any]], layout: str) -> list[Any]:
     """The planner's `KVCacheConfig` for each stage. It needs one device, however many stages there are."""
     from vllm import EngineArgs
-    from vllm.v1 import kv_cache_interface as specs
-    from vllm.v1.core import single_type_kv_cache_manager as managers
 
     config = EngineArgs(**engine_args).create_engine_config()
     config.parallel_config.pipeline_parallel_size = len(stages)  # set late: CUDA would count its GPUs
     config.cache_config.kv_cache_layout = layout
     memory = [config.cache_config.kv_cache_memory_bytes] * len(stages)
-    if hasattr(specs, "KVCacheLayerConfig"):
-        from vllm.v1.core.kv_cache_planning import get_global_kv_cache_groups, get_kv_cache_configs
-
-        plans = get_kv_cache_configs(config, stages, memory, get_global_kv_cache_groups(config, stages))
-    else:
-        from vllm.v1.core import kv_cache_utils
-
-        managers.register_all_kvcache_specs(config)
-        plans = kv_cache_utils.get_kv_cache_configs(config, stages, memory)
+    plans = call_planner(config, stages, memory)
     for sizes in group_sizes(plans):
         record("groups", sizes)
     return list(plans)

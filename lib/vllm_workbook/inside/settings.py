@@ -17,7 +17,7 @@ def needs_legacy_platform(version: str) -> bool:
 
 
 def smallest_block(device: str, version: str) -> int:
-    return 32 if device == "cpu" and release_of(version) >= (0, 30) else 16
+    return 32 if device == "cpu" and release_of(version) >= (0, 29) else 16
 
 
 def common_variables(device: str) -> dict[str, str]:
@@ -42,7 +42,7 @@ def cpu_variables(version: str, interpret_triton: bool) -> dict[str, str]:
     }
     if release < (0, 28):
         variables["VLLM_CPU_KVCACHE_SPACE"] = "1"
-    elif interpret_triton or release >= (0, 34):
+    elif interpret_triton or release >= (0, 32):
         # vLLM keeps Triton without a GPU only if the list of GPUs is empty.
         variables |= {"TRITON_INTERPRET": "1", "CUDA_VISIBLE_DEVICES": ""}
     return variables
@@ -65,7 +65,7 @@ def environment(device: str, version: str, wanted: dict[str, str]) -> dict[str, 
         if release_of(version) < (0, 13):
             variables["VLLM_ATTENTION_BACKEND"] = "TRITON_ATTN"
     variables |= wanted
-    if release_of(version) >= (0, 35):  # V2 is the only runner
+    if release_of(version) >= (0, 34):  # V2 is the only runner
         del variables["VLLM_USE_V2_MODEL_RUNNER"]
     return variables
 

@@ -38,6 +38,7 @@ def install() -> None:
     when_imported(home, _fork_workers)
     when_imported("vllm.model_executor.layers.mamba.ops.cpu.mamba_ssm", recurrent.refuse_ignored_options)
     when_imported("vllm.v1.sample.ops.topk_topp_sampler", _sort_for_top_k)
+    when_imported("humming.device", _leave_the_driver_alone)
     if os.environ.get("TRITON_INTERPRET") == "1":
         when_imported("triton.language.extra.libdevice", _supply_log1p)
     if layout := os.environ.get("VLLM_KV_CACHE_LAYOUT"):
@@ -70,6 +71,19 @@ def _sort_for_top_k(module: ModuleType) -> None:
         return module.apply_top_k_top_p_pytorch(logits, k, p)
 
     module.apply_top_k_top_p_triton = stand_in  # type: ignore[attr-defined]
+
+
+def _leave_the_driver_alone(module: ModuleType) -> None:
+    """0.31.0 asks every module's objects for `__dict__`, and this one loads the GPU's driver to answer."""
+    if not hasattr(getattr(module, "DeviceInfo", None), "__getattr__"):
+        return
+
+    @wrap(module.DeviceInfo, "__getattr__")
+    def _(ask: Callable[..., Any], device: Any, name: str) -> Any:
+        if name == "__dict__":
+            disclose("override", "humming's device object is kept from loading the GPU's driver")
+            raise AttributeError(name)
+        return ask(device, name)
 
 
 def _supply_log1p(libdevice: ModuleType) -> None:

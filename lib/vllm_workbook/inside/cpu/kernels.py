@@ -101,11 +101,18 @@ def _gated(activation: Callable[[Tensor], Tensor]) -> Callable[[Tensor, Tensor],
     return kernel
 
 
+def sample(logits: Tensor, seeds: Tensor) -> Tensor:
+    rows = zip(logits.softmax(-1), seeds.tolist(), strict=True)
+    return torch.cat([torch.multinomial(row, 1, generator=torch.Generator().manual_seed(seed)) for row, seed in rows])
+
+
 STAND_INS: dict[str, Callable[..., Any]] = {
     "compute_slot_mapping_kernel_impl": map_slots,
     "cpu_attn_reshape_and_cache": store,
     "cpu_attention_with_kv_cache": attend,
     "causal_conv1d_update_cpu_vec": convolve_one_token,
+    "greedy_argmax": lambda logits: logits.argmax(-1).view(-1),
+    "fused_gumbel_argmax": sample,
     "silu_and_mul": _gated(functional.silu),
     "gelu_and_mul": _gated(functional.gelu),
     "gelu_tanh_and_mul": _gated(lambda x: functional.gelu(x, approximate="tanh")),

@@ -73,7 +73,7 @@ def _size_cache(config: Any) -> None:
 
 
 def _accept_gpu_blocks(module: ModuleType) -> None:
-    """From 0.30.0 the compiled kernel needs multiples of 32. Its stand-in does not."""
+    """From 0.29.0 the compiled kernel needs multiples of 32. Its stand-in does not."""
 
     def sizes(*_: Any, **__: Any) -> list[Any]:
         disclose("override", f"the CPU attention backend accepts blocks in multiples of {_GPU_BLOCK}")
