@@ -8,7 +8,7 @@ ARGS ?=
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: setup repro-all soak lab test test-fast test-full test-notebooks test-browser bench lint notebooks locks
+.PHONY: setup repro-all soak matrix lab test test-fast test-full test-notebooks test-browser bench lint notebooks locks
 
 setup: $(READY)
 
@@ -25,6 +25,10 @@ repro-all: $(READY)
 
 soak: $(READY)
 	$(BIN)/vllm-workbook run lora-reload-server -p stress_seconds 600 --out "$(OUT)/soak" $(ARGS)
+
+matrix: $(READY)
+	$(BIN)/python scripts/publish_map.py "$(OUT)/matrix" $(ARGS)
+	$(BIN)/python scripts/store_outputs.py notebooks/00_index.ipynb
 
 lab: $(READY)
 	$(BIN)/jupyter lab --ip 127.0.0.1 $(ARGS) notebooks/00_index.ipynb

@@ -22,6 +22,7 @@ from .runner.devices import Device, survey
 from .runner.failures import Failure
 from .runner.job import Job
 from .runner.run import Run, run
+from .upstream.compare import weigh
 from .verdict import decide
 
 _VALUE_IN_RESULT = 20_000  # characters
@@ -35,7 +36,7 @@ class Bench:
             raise InputError(f"Give the release as a string, such as '0.30.0': as a number it arrived as {vllm}.")
         if not timeout > 0:
             raise InputError(f"The time limit must be above 0 seconds, not {timeout}.")
-        source = find(vllm)
+        self.source = find(vllm)
         survey(device)  # refuses --device cuda before a slow install
         hold()
         given = os.environ.get(RESULT_FOLDER)
@@ -44,7 +45,7 @@ class Bench:
         self.result = Result(defect=name, title=title, started=datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"))
         self.result.save(self.folder)
         self._numbers = itertools.count(1)
-        self.stock = obtain(source)
+        self.stock = obtain(self.source)
         integrity = self.stock.check_integrity()
         self.device = choose_device(device, self.stock, self.folder / "logs/gpu-trial.log", most_gpus)
         self.result.environment = {
@@ -146,7 +147,7 @@ class Bench:
         except SetupError as error:
             self.conclude("inconclusive", str(error))
         else:
-            self.conclude(*decide(self.result.arms, fix_in_play, needs_control))
+            self.conclude(*weigh(*decide(self.result.arms, fix_in_play, needs_control), self.result.upstream_tests))
 
     def conclude(self, verdict: Verdict, reason: str) -> None:
         self.result.verdict, self.result.reason = verdict, reason

@@ -1,5 +1,6 @@
 """The notebook's side of the workbook: run arms, show them, and reach a verdict."""
 
+import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +14,7 @@ from .bench import Bench
 from .builds.apply import apply_patches
 from .builds.extras import extra_packages
 from .builds.patches import read_patch
-from .catalogue import Defect, find_defect
+from .catalogue import VERDICT_ONLY, Defect, find_defect
 from .errors import InputError, unknown
 from .expectations import ANYTHING, Symptom
 from .fix import MISFIT, Fix
@@ -25,6 +26,8 @@ from .result import ArmRecord, Level, Role
 from .runner.job import Engine, Job
 from .runner.run import Run
 from .sharing.scenario import Scenario as StoredScenario
+from .upstream.running import run_upstream_tests
+from .upstream.tree import tidy_paths
 
 Scenario = Callable[..., Any]
 Depth = Literal["quick", "full"]
@@ -136,6 +139,13 @@ class Case:
         """Write the edits as a patch that `git apply` takes at the top of a vLLM checkout, and show it."""
         return excerpts.diffs([self._fix.save(Path(path).expanduser())])
 
+    def upstream_tests(self, paths: Sequence[str]) -> cards.Card:
+        """Run these of vLLM's own tests on stock and on the fix. One that the fix breaks makes it `fix-failed`."""
+        wanted = tidy_paths(paths)
+        if (why := self._why_skip("fixed", {})) or not (fixed := self._fix.build()):
+            return cards.note(f"The upstream tests are skipped: {why}.")
+        return run_upstream_tests(self._bench, fixed, self._bench.source, self._fix.patches(), wanted)
+
     def verdict(self) -> cards.Card:
         self._fix.forget_if_changed()
         self._bench.decide(fix_in_play=bool(self._fix.patches()))
@@ -155,9 +165,11 @@ class Case:
     def environment(self) -> cards.Card:
         return cards.environment(self._bench.result)
 
-    def _why_skip(self, role: Role, options: ArmOptions) -> str | None:
+    def _why_skip(self, role: Role, options: ArmOptions, extra: bool = False) -> str | None:
         if options.get("depth") == "full" and self._depth != "full":
             return cards.ONLY_AT_FULL_DEPTH
+        if extra and self._defect.is_catalogued and VERDICT_ONLY in os.environ:
+            return "only the verdict was asked for"
         if role != "fixed":
             return None
         failing = any(arm.role == "stock" and arm.outcome == "symptom" for arm in self._bench.result.arms)
@@ -179,7 +191,7 @@ class Case:
             raise unknown("option", name, ArmOptions.__annotations__)
         job = Job.of(scenario, *arguments, env=options.get("env"))
         label = options.get("label", rival or scenario.__name__)
-        if why := self._why_skip(role, options):
+        if why := self._why_skip(role, options, extra):
             arm = Arm(label, "skipped", why, cards.note(f"The {role} arm {label!r} is skipped: {why}."))
             return arm if extra else arm._show()
         if packages := options.get("packages"):

@@ -1,16 +1,22 @@
 """The catalogued defects. Each is a folder in `defects/` and a notebook of the same name."""
 
+import fnmatch
 import functools
 import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from .errors import InputError, unknown
 from .inside.settings import release_of
 from .locations import NOTEBOOKS, PACKAGE
 from .parameters import declared
 
+if TYPE_CHECKING:
+    from .builds.build import Build
+
 UPSTREAM = "https://github.com/vllm-project/vllm"
+VERDICT_ONLY = "VLLM_WORKBOOK_VERDICT_ONLY"  # how a matrix tells these notebooks to skip what they only explore
 
 
 @dataclass(frozen=True)
@@ -23,12 +29,21 @@ class Defect:
     upstream_model: str | None = None
     upstream_adapters: list[str] = field(default_factory=list)
     patches_from: str | None = None  # another defect whose patches serve this one too
+    needs: list[dict[str, str]] = field(default_factory=list)  # each a `feature`, and `text` that `files` then have
     own_notebook: Path | None = None
     is_catalogued: bool = True
 
     @property
     def notebook(self) -> Path:
         return self.own_notebook or next(NOTEBOOKS.glob(f"[0-9][0-9]_{self.id.replace('-', '_')}.ipynb"))
+
+    def missing_from(self, build: "Build") -> str:
+        """The feature that the defect lives in, if this build's source shows that it has no such thing."""
+        for need in self.needs:
+            names = fnmatch.filter(build.sources(), need["files"])
+            if not any(need["text"].encode() in (build.read(name) or b"") for name in names):
+                return need["feature"]
+        return ""
 
     def patch(self, name: str, version: str) -> Path:
         """`NAME.patch`, or the latest `NAME@RELEASE.patch` whose release is not after this one."""

@@ -21,6 +21,8 @@ from .runner.script import Repeats, Script
 from .runner.site import script_settings
 from .script_judge import judge_script
 from .trace import empty_trace, read_trace
+from .upstream.running import run_upstream_tests
+from .upstream.tree import tidy_paths
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -71,6 +73,7 @@ class Check:
         )
         self._runs: dict[str, Run] = {}  # by log
         self._fixed: Build | None = None
+        self._tests_from = other or bench.source
         if other is not None:
             self._fixed = bench.compare_with(obtain(other))
         elif self._patches:
@@ -123,6 +126,13 @@ class Check:
             raise InputError("Nothing was traced. Set trace = True, and run the script again.")
         arm = next((arm for arm in self._bench.result.arms if arm.role == role and arm.trace), None)
         return read_trace(self._bench.folder / arm.trace) if arm else empty_trace()
+
+    def upstream_tests(self, paths: Sequence[str]) -> cards.Card:
+        """Run these of vLLM's own tests on stock and on the fix. One that the fix breaks makes it `fix-failed`."""
+        wanted = tidy_paths(paths)
+        if self._fixed is None or all(arm.role != "fixed" for arm in self._bench.result.arms):
+            return cards.note("The upstream tests are skipped: no fixed arm ran.")
+        return run_upstream_tests(self._bench, self._fixed, self._tests_from, self._patches, wanted)
 
     def verdict(self) -> cards.Card:
         self._bench.decide(fix_in_play=self._fixed is not None, needs_control=False, also_check=self._fixed)

@@ -6,6 +6,7 @@ import os
 import shlex
 import sys
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from rich.table import Table
 
 from .catalogue import defects
 from .errors import InputError, WorkbookError
+from .published import published
 
 
 def _positive(_context: click.Context, _option: click.Parameter, seconds: float | None) -> float | None:
@@ -50,6 +52,42 @@ _cold = click.option(
     callback=lambda _context, _option, cold: cold and os.environ.update(VLLM_WORKBOOK_COLD="1"),
     help="Start each arm in a new interpreter, not forked from one that has imported vLLM.",
 )
+_symptom = click.option(
+    "--symptom", metavar="REGEX", help="What a script prints on the defect, or 'timeout'. By default, any failure."
+)
+_upstream_tests = click.option(
+    "--upstream-tests",
+    multiple=True,
+    metavar="PATH...",
+    help="Run these of vLLM's own tests on stock and on the fix, such as tests/v1/core/test_scheduler.py.",
+)
+
+
+def _over_releases(command: Callable[..., None]) -> Callable[..., None]:
+    options = [
+        click.option("--releases", required=True, metavar="A..B", help="Both ends count. Commas join ranges."),
+        _symptom,
+        click.option("--disk", type=float, default=25, metavar="GB", help="The most that installs may take (25)."),
+        click.option("--retry", is_flag=True, help="Run again what an earlier run left inconclusive."),
+        click.option("--out", type=Path, default="out", metavar="DIR", help="Where the results go (out)."),
+        *(_device, _timeout, _cold),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+class _TakesPaths(click.Command):
+    """click gives an option a fixed number of values, and --upstream-tests takes all up to the next option."""
+
+    def parse_args(self, context: click.Context, words: list[str]) -> list[str]:
+        spread: list[str] = []
+        for position, word in enumerate(words):
+            if word == "--":
+                return super().parse_args(context, spread + words[position:])
+            more = spread[-2:-1] == ["--upstream-tests"] and not word.startswith("-") and word not in defects()
+            spread += ["--upstream-tests"] * more + [word]
+        return super().parse_args(context, spread)
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -59,20 +97,30 @@ def workbook() -> None:
 
 
 @workbook.command("list")
-def list_defects() -> None:
+@click.option("--vllm", metavar="RELEASE", help="Say which of them this release has, from the published map.")
+def list_defects(vllm: str | None) -> None:
     """List the catalogued defects."""
-    table = Table("Defect", "vLLM", "Upstream", "What breaks", box=None, pad_edge=False)
+    heading, column = "vLLM", {defect.id: defect.release for defect in defects().values()}
+    if vllm is not None:
+        from .builds.releases import find_release
+
+        if Path(vllm).expanduser().exists() and not vllm[:1].isdigit():
+            raise InputError(f"The map has only releases. To try that build: run --all --vllm {vllm} --no-fix")
+        release, verdicts = str(find_release(vllm)), published()
+        heading, column = f"On {release}", {name: verdicts.get((name, release), "not measured") for name in column}
+    table = Table("Defect", heading, "Upstream", "What breaks", box=None, pad_edge=False)
     for defect in defects().values():
-        table.add_row(defect.id, defect.release, f"#{defect.report}", defect.title)
+        table.add_row(defect.id, column[defect.id], f"#{defect.report}" if defect.report else "none", defect.title)
     Console(width=1000, highlight=False).print(table)
 
 
-@workbook.command()
+@workbook.command(cls=_TakesPaths)
 @click.argument("names", nargs=-1, metavar="[DEFECT|NOTEBOOK]...")
 @click.option("--all", "everything", is_flag=True, help="Run every catalogued defect.")
 @click.option("--vllm", metavar="BUILD", help=_BUILD)
 @_patch
 @_pull_request
+@_upstream_tests
 @click.option("--no-fix", is_flag=True, help="Only find out whether the build has the defect.")
 @click.option("-p", "parameters", nargs=2, multiple=True, metavar="NAME VALUE", help="Set a notebook parameter.")
 @click.option("--out", type=Path, default="out", metavar="DIR", help="Results go to DIR/<defect>/ (out).")
@@ -86,6 +134,7 @@ def run(
     vllm: str | None,
     patches: tuple[str, ...],
     pull_requests: tuple[str, ...],
+    upstream_tests: tuple[str, ...],
     no_fix: bool,
     parameters: tuple[tuple[str, str], ...],
     out: Path,
@@ -106,17 +155,18 @@ def run(
         "timeout": timeout,
     }
     options = {name: value for name, value in flags.items() if value is not None}
-    sys.exit(run_defects(list(names), options, list(parameters), pull_requests, out, jobs))
+    sys.exit(run_defects(list(names), options, list(parameters), pull_requests, upstream_tests, out, jobs))
 
 
-@workbook.command()
+@workbook.command(cls=_TakesPaths)
 @click.argument("script", type=Path)
 @click.argument("arguments", nargs=-1, metavar="[-- ARGUMENT...]")
 @click.option("--vllm", required=True, metavar="BUILD", help=_BUILD)
 @_patch
 @_pull_request
 @click.option("--fixed", metavar="BUILD", help="Another build to take as the fix.")
-@click.option("--symptom", metavar="REGEX", help="What the defect prints, or 'timeout'. By default, any failure.")
+@_upstream_tests
+@_symptom
 @click.option("--repeat", type=int, default=1, metavar="N", help="Run each arm N times. The runs must agree.")
 @click.option("--trace", is_flag=True, help="Record each scheduler step, and check the invariants.")
 @click.option("--out", type=Path, default="out", metavar="DIR", help="Where the results go (out).")
@@ -131,6 +181,30 @@ def check(**options: Any) -> None:
     from .commands.check import CheckOptions, check_script
 
     sys.exit(check_script(CheckOptions(**options)))
+
+
+@workbook.command()
+@click.argument("names", nargs=-1, metavar="[DEFECT|SCRIPT]...")
+@_over_releases
+@_jobs
+def matrix(jobs: int | None, **options: Any) -> None:
+    """Run defects or scripts on each release of a range, with no fix. By default, every catalogued defect.
+
+    Run it again to resume. It removes the builds that it installed, and no others.
+    """
+    from .commands import matrix, ranges
+
+    sys.exit(matrix.matrix(ranges.RangeOptions(**options), jobs))
+
+
+@workbook.command()
+@click.argument("name", metavar="DEFECT|SCRIPT")
+@_over_releases
+def bisect(name: str, **options: Any) -> None:
+    """Find the release that brought a defect in, or fixed it."""
+    from .commands import bisect, ranges
+
+    sys.exit(bisect.bisect(ranges.RangeOptions((name,), **options)))
 
 
 @workbook.command()

@@ -60,6 +60,7 @@ class Fix:
         if self._applied and self.patches() != self._applied:
             result = self._bench.result
             result.arms, result.patches = [arm for arm in result.arms if arm.role != "fixed"], []
+            result.upstream_tests = []
             self._applied, self._build = [], None
             self._bench.reopen()
 

@@ -38,6 +38,17 @@ def reserve(wanted: Path) -> Path:
     return folder
 
 
+def take_alone(wanted: Path) -> Path:
+    """For a run that resumes from its folder, and so cannot move to another."""
+    wanted = wanted.expanduser().resolve()
+    try:
+        if not _lock(wanted):
+            raise InputError(f"Another run is writing to {wanted}. Wait for it, or choose another --out.")
+    except OSError as error:
+        raise InputError(f"Cannot write results to {wanted}: {error.strerror}.") from None
+    return wanted
+
+
 def claim(wanted: Path) -> Path:
     """Reserve a folder, and empty it of earlier results."""
     folder = reserve(wanted)

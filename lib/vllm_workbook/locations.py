@@ -6,7 +6,7 @@ import json
 import os
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
@@ -69,6 +69,12 @@ def hold(name: str = EVERYTHING) -> None:
         fcntl.flock(_held[path], fcntl.LOCK_SH)
 
 
+def let_go(name: str) -> None:
+    if (descriptor := _held.pop(_use_lock(name), None)) is not None:
+        fcntl.flock(descriptor, fcntl.LOCK_UN)  # closing would not do: forked workers share it
+        os.close(descriptor)
+
+
 @contextmanager
 def unused(name: str) -> Iterator[bool]:
     """Whether no process holds it. If none does, none can until the block ends."""
@@ -79,6 +85,17 @@ def unused(name: str) -> Iterator[bool]:
         except BlockingIOError:
             free = False
         yield free
+
+
+def file_sizes(folder: Path) -> dict[int, int]:
+    """Bytes on disk by inode, so that hard links can be counted once."""
+    sizes = {}
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(OSError):
+                stat = Path(parent, name).lstat()
+                sizes[stat.st_ino] = stat.st_blocks * 512
+    return sizes
 
 
 def made_once(kind: str, recipe: object, fill: Callable[[Path], object]) -> Path:

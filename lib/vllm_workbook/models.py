@@ -14,6 +14,7 @@ from .catalogue import Defect
 from .errors import InputError, SetupError
 from .hub import fetch, hub_id_of
 from .inside.models.counting import PROMPT_TOKENS, build_counting_model
+from .inside.models.majority import build_majority_model
 from .inside.models.pets import build_adapters, build_pet_model
 from .inside.models.reference import write_reference
 from .locations import made_once
@@ -75,7 +76,8 @@ class Models:
 
     def for_requests(self, name: str, requests: Sequence[Request], *, tiny: str) -> Model:
         """A model, with transformers' answers to the requests. `tiny` is the architecture of the tiny one."""
-        folder = chosen_model(name, self._defect) or self._built(build_counting_model, tiny, list(requests))
+        recipe: Any = [build_majority_model] if tiny == "majority" else [build_counting_model, tiny, list(requests)]
+        folder = chosen_model(name, self._defect) or self._built(*recipe)
         self._note("Model", f"tiny {tiny}" if name == "tiny" else name, [folder])
         answers = self._built(write_reference, str(folder), list(requests), depends_on=_files_hash([folder], "*"))
         tokens = json.loads((answers / "tokens.json").read_text())

@@ -57,6 +57,34 @@ class ScriptRecord(BaseModel):
     is_pytest: bool = False
 
 
+class UpstreamRecord(BaseModel):
+    """vLLM's own tests, on stock and on the fix. Each list holds pytest's ids."""
+
+    paths: list[str]
+    origin: str
+    changed_files: dict[str, bool] = {}  # test files that the fix changes, and whether that applied
+    cut_short: str = ""  # why a run did not get through its tests
+    logs: list[str] = []
+    mended: list[str] = []
+    broken: list[str] = []
+    undecided: list[str] = []  # they pass on stock, and the fixed run does not tell
+    passing: int = 0  # on both
+    failing: list[str] = []  # on both
+    could_not_run: dict[str, str] = {}  # with the reason
+
+    @property
+    def summary(self) -> str:
+        counts = {
+            "broken by the fix": len(self.broken),
+            "mended by it": len(self.mended),
+            "passing on both": self.passing,
+            "failing on both": len(self.failing),
+            "that could not run": len(self.could_not_run) + len(self.undecided),
+        }
+        text = ", ".join(f"{count} {what}" for what, count in counts.items())
+        return f"Upstream tests: {text}." + f" A run was cut short: {self.cut_short}." * bool(self.cut_short)
+
+
 class Result(BaseModel):
     format: Literal[1] = 1
     defect: str
@@ -70,6 +98,8 @@ class Result(BaseModel):
     patches: list[PatchRecord] = []
     script: ScriptRecord | None = None  # for `check`
     environment: dict[str, str] = {}
+    lacks: str = ""  # the feature that the defect lives in, if the build has none
+    upstream_tests: list[UpstreamRecord] = []
 
     def save(self, folder: Path) -> None:
         partial = folder / "result.json.part"

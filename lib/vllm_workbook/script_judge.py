@@ -59,7 +59,7 @@ def judge_script(run: Run, log: str, symptom: str | None, device: str, patched: 
     printed = [] if failed and errors else logged_failures(log)
     for error in errors + [each.relative_to() for each in printed]:
         # A script that ends well may have caught its own mistakes, but not ours.
-        if why := _set_up_trouble(error, run, device, patched, own_mistakes=failed and error in errors):
+        if why := set_up_trouble(error, run, device, patched, own_mistakes=failed and error in errors):
             return Judgement("could-not-run", f"{why}: {str(error)[:300]}", error)
     if why := _unjudgeable(run, log):
         return Judgement("could-not-run", why)
@@ -81,7 +81,7 @@ def judge_script(run: Run, log: str, symptom: str | None, device: str, patched: 
     return Judgement("healthy", "exit status 0", warning=_warning(run, printed, symptom))
 
 
-def _set_up_trouble(failure: Failure, run: Run, device: str, patched: frozenset[str], own_mistakes: bool) -> str | None:
+def set_up_trouble(failure: Failure, run: Run, device: str, patched: frozenset[str], own_mistakes: bool) -> str | None:
     text = "\n".join([f"{failure.type}: {failure.message}", *failure.causes])
     frame = failure.vllm_frame
     known = [each.file for each in failure.frames if each.file.startswith(("vllm/", "vllm_workbook/inside/cpu/"))]

@@ -54,6 +54,7 @@ def layers_of(config, stage):
     parallel_state._PP = group(config.parallel_config.pipeline_parallel_size, stage)
     layers = config.compilation_config.static_forward_context
     layers.clear()
+    config.device_config.device = torch.device("meta")  # where 0.35.0 puts a Llama's parameters
     torch.set_default_dtype(config.model_config.dtype)
     with set_current_vllm_config(config), torch.device("meta"):
         initialize_model(config)
@@ -64,6 +65,11 @@ def layers_of(config, stage):
 
 
 def cache_spec(layer, config):
+    if hasattr(layer, "get_kv_cache_config"):
+        from vllm.v1.worker.gpu.attn_utils import get_kv_cache_layer_configs
+
+        layers = config.compilation_config.static_forward_context
+        return next(found for name, found in get_kv_cache_layer_configs(config).items() if layers[name] is layer)
     if hasattr(layer, "get_kv_cache_spec"):
         return layer.get_kv_cache_spec(config)
     from vllm.v1.kv_cache_interface import FullAttentionSpec  # 0.11.0 does this in its model runner
@@ -77,8 +83,9 @@ def configure_and_plan(engine_args):
     from vllm import EngineArgs
     from vllm.platforms import current_platform
     from vllm.usage.usage_lib import UsageContext
-    from vllm.v1.core import kv_cache_utils, single_type_kv_cache_manager
+    from vllm.v1.core import single_type_kv_cache_manager
 
+    from vllm_workbook.inside.planning import call_planner
     from vllm_workbook.inside.pool import smallest_accepted
     from vllm_workbook.inside.probes import group_sizes
 
@@ -93,9 +100,7 @@ def configure_and_plan(engine_args):
 
     def plan(blocks):
         config.cache_config.num_gpu_blocks_override = blocks
-        return kv_cache_utils.get_kv_cache_configs(
-            config, list(specs), [engine_args["kv_cache_memory_bytes"]] * len(specs)
-        )
+        return call_planner(config, list(specs), [engine_args["kv_cache_memory_bytes"]] * len(specs))
 
     plans = plan(engine_args.get("num_gpu_blocks_override"))
     facts = {

@@ -126,6 +126,12 @@ class TestOnEachCard:
         arm = facts("pool-minimum", card)["smallest pool"]
         assert (arm["smallest_pool"], arm["block_size"]) == (66, 16)
 
+    def test_the_poisoned_cache_gets_eight_blocks(self, facts, card):
+        assert {arm["blocks"] for arm in facts("priority-poisons-cache", card).values()} == {8}
+
+    def test_the_partial_hit_has_a_block_more_than_on_cpu_as_its_notebook_says(self, facts, card):
+        assert facts("pool-partial-hit-stall", card)["smallest pool"]["smallest_pool"] == 12
+
 
 @pytest.mark.parametrize(("driver", "why"), [("550.1", "needs driver 580"), ("580.1", "cannot use the GPU")])
 def test_a_pretend_gpu_is_never_chosen(tmp_path, monkeypatch, driver, why):

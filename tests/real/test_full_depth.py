@@ -123,6 +123,16 @@ def test_the_stall_on_a_server(full):
     ]
 
 
+def test_no_prompt_stalls_on_a_partial_hit_once_fixed(full):
+    assert table(full("pool-partial-hit-stall"), "Prompt lengths")[1] == ["stalls", *["229 to 255", "none"] * 2]
+
+
+def test_the_real_engine_stalls_with_a_draft_model(full):
+    assert table(full("pool-partial-hit-stall"), "A 45-token prompt") == [
+        ["stock", "no progress for 100 steps", "right"]
+    ]
+
+
 def test_exactly_the_splits_with_an_empty_group_fail(full):
     failure = "StopIteration in allocate_kv_cache"
     assert table(full("pp-hybrid-kv"), "The tiny model") == [

@@ -67,7 +67,7 @@ def read_checkout(folder: Path, ref: str | None) -> Checkout:
     return Checkout(folder, ref, files, extensions, state, _nearest_release(folder, commit, files))
 
 
-def _run_git(folder: Path, *arguments: str) -> bytes:
+def run_git(folder: Path, *arguments: str) -> bytes:
     # `git bisect run` and hooks export GIT_DIR and the like, which would point at another repository.
     environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
     command = ["git", "--no-optional-locks", "-C", str(folder), *arguments]
@@ -76,7 +76,7 @@ def _run_git(folder: Path, *arguments: str) -> bytes:
 
 
 def _git(folder: Path, *arguments: str) -> str:
-    return _run_git(folder, *arguments).decode(errors="replace").strip()
+    return run_git(folder, *arguments).decode(errors="replace").strip()
 
 
 def _working_tree(folder: Path) -> tuple[dict[str, bytes], dict[str, Path]]:
@@ -93,7 +93,7 @@ def _working_tree(folder: Path) -> tuple[dict[str, bytes], dict[str, Path]]:
 
 
 def _committed(folder: Path, commit: str) -> dict[str, bytes]:
-    if not (archive := _run_git(folder, "archive", commit, "vllm")):
+    if not (archive := run_git(folder, "archive", commit, "vllm")):
         return {}
     with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
         members = [member for member in tar if member.isfile() and "__pycache__" not in member.name]

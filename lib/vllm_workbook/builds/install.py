@@ -53,7 +53,8 @@ def package_in(folder: Path) -> Path:
     return next(folder.glob("lib/python3*/site-packages")) / "vllm"
 
 
-def install(release: Release) -> Path:
+def install(release: Release, loan: Path | None = None) -> Path:
+    """`loan`: for a build that will be removed again, a folder of its own for the downloads. The marker names it."""
     folder = build_folder(release)
     hold(folder.name)
     if is_installed(release):
@@ -65,14 +66,14 @@ def install(release: Release) -> Path:
         _check_space(release, cache_folder("builds"))
         try:
             with _announced(f"Installing vLLM {release}"):
-                _fill(folder, release)
+                _fill(folder, release, loan)
                 if differences(package_in(folder)):
                     # An edit to an earlier build reached uv's cache through a hard link.
-                    uv("cache", "clean", "vllm")
+                    uv("cache", "clean", "vllm", downloads=loan)
                     shutil.rmtree(folder)
-                    _fill(folder, release)
+                    _fill(folder, release, loan)
             os.sync()  # the marker must not reach the disk before the files do
-            (folder / READY).touch()
+            (folder / READY).write_text(loan.name if loan else "")
         except BaseException as error:
             shutil.rmtree(folder, ignore_errors=True)
             if isinstance(error, (SetupError, OSError)):
@@ -90,7 +91,7 @@ def _check_space(release: Release, where: Path) -> None:
         )
 
 
-def _fill(folder: Path, release: Release) -> None:
+def _fill(folder: Path, release: Release, loan: Path | None) -> None:
     # Every supported release has wheels for these; otherwise uv finds or fetches a Python.
     uv("venv", "--python", sys.executable if sys.version_info < (3, 13) else ">=3.11,<3.13", folder)
     week_after = release.published + timedelta(days=8)
@@ -101,7 +102,8 @@ def _fill(folder: Path, release: Release) -> None:
         cutoff = ["--exclude-newer", week_after.isoformat()] if week_after < date.today() else []
         what = [*cutoff, "--only-binary", "vllm", f"vllm=={release}"]
     python = folder / "bin/python"
-    uv("pip", "install", "--python", python, "--compile-bytecode", *what, show_progress=sys.stderr.isatty())
+    what += [] if loan else ["--compile-bytecode"]  # a few runs import too little to repay it
+    uv("pip", "install", "--python", python, *what, show_progress=sys.stderr.isatty(), downloads=loan)
 
 
 @contextmanager

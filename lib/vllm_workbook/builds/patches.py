@@ -48,6 +48,7 @@ class Patch:
     text: str
     files: list[FileDiff]
     left_out: list[str]
+    tests: list[FileDiff]  # those of the left out that are under tests/
 
     @property
     def sha256(self) -> str:
@@ -95,7 +96,7 @@ def _parse(name: str, raw: bytes) -> Patch:
             files.append(diff)
     if not files:
         raise InputError(f"changes nothing under vllm/. It touches {', '.join(diff.name for diff in diffs[:5])}.")
-    return Patch(name, raw, text, files, left_out)
+    return Patch(name, raw, text, files, left_out, [diff for diff in diffs if diff.name.startswith("tests/")])
 
 
 def _decode(raw: bytes) -> str:

@@ -6,6 +6,7 @@ import re
 import tomllib
 from dataclasses import dataclass
 from datetime import date
+from typing import Any
 
 from packaging.version import InvalidVersion, Version
 
@@ -53,13 +54,38 @@ def find_release(text: str) -> Release:
     raise InputError(f"There is no vLLM release {version}. The nearest are {', '.join(earlier[-2:] + later[:2])}.")
 
 
+def find_releases(text: str) -> list[Release]:
+    """Those in "A..B", both included. Several ranges or single releases may be joined with commas."""
+    found = set()
+    for part in text.split(","):
+        ends = [end.strip() for end in re.split(r"\.{2,3}", part)]
+        if len(ends) > 2 or not all(re.fullmatch(r"(?i)latest|v?\d[\w.]*", end) for end in ends):
+            raise InputError(f"--releases takes a range such as 0.28.0..0.35.0, and {text!r} is not one.")
+        first, last = min(given := [find_release(end) for end in ends]), max(given)
+        found |= {*given, *(release for release in known_releases() if first <= release <= last)}
+        found |= set(_between(max(first, known_releases()[-1]), last))
+    return sorted(found)
+
+
+def _between(first: Release, last: Release) -> list[Release]:
+    """For releases that are newer than the table. The index names one at a time."""
+    before = _ask_index(f"vllm<{last}") if last.version > first.version else None
+    return [*_between(first, before), before] if before and before.version > first.version else []
+
+
 def _ask_index(requirement: str) -> Release | None:
-    options = ["--quiet", "--no-deps", "--only-binary", "vllm", "--python-version", "3.12", "--format", "pylock.toml"]
+    if (package := index_entry(requirement, "--only-binary", "vllm")) is None:
+        return None
+    uploaded = package["wheels"][0].get("upload-time")
+    return Release(Version(package["version"]), uploaded.date() if uploaded else date.today())
+
+
+def index_entry(requirement: str, *more: str) -> dict[str, Any] | None:
+    """The package's files and their hashes, in the form of pylock.toml."""
+    options = ["--quiet", "--no-deps", "--python-version", "3.12", "--format", "pylock.toml", *more]
     try:
-        [package] = tomllib.loads(uv("pip", "compile", "-", *options, stdin=requirement))["packages"]
+        return dict(tomllib.loads(uv("pip", "compile", "-", *options, stdin=requirement))["packages"][0])
     except SetupError as error:
         if "no version of vllm" in " ".join(str(error).split()):
             return None
         raise SetupError(f"Could not ask the package index for {requirement}: {error}") from None
-    uploaded = package["wheels"][0].get("upload-time")
-    return Release(Version(package["version"]), uploaded.date() if uploaded else date.today())

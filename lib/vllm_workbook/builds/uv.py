@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from pathlib import Path
 
 from uv import find_uv_bin
 
@@ -10,10 +11,12 @@ from ..lifetime import dies_with_us
 from ..locations import cache_folder
 
 
-def uv(*arguments: str | os.PathLike[str], stdin: str = "", show_progress: bool = False) -> str:
+def uv(
+    *arguments: str | os.PathLike[str], stdin: str = "", show_progress: bool = False, downloads: Path | None = None
+) -> str:
     environment = os.environ | {
         # Beside the builds, so that they share files through hard links.
-        "UV_CACHE_DIR": str(cache_folder("uv")),
+        "UV_CACHE_DIR": str(downloads or cache_folder("uv")),
         "UV_HTTP_TIMEOUT": os.environ.get("UV_HTTP_TIMEOUT", "300"),
     }
     done = subprocess.run(

@@ -14,8 +14,9 @@ from ..locations import PACKAGE, progress
 from ..result import Result
 from ..runner.devices import survey
 from ..runner.script import Script
+from ..upstream.cell import add_upstream_tests
 from ..verdict import exit_status
-from .outcome import copy_patches, gather_patches, narrated, patch_words, short, try_early
+from .outcome import copy_patches, gather_patches, gather_tests, narrated, patch_words, short, try_early
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class CheckOptions:
     vllm: str
     patches: tuple[str, ...]
     pull_requests: tuple[str, ...]
+    upstream_tests: tuple[str, ...]
     fixed: str | None
     symptom: str | None
     repeat: int
@@ -43,12 +45,13 @@ def check_script(options: CheckOptions) -> int:
     source, other = find(options.vllm), find(options.fixed) if options.fixed else None
     patches = gather_patches(options.patches, options.pull_requests)
     try_early(source, patches)
+    tests = gather_tests(options.upstream_tests, other or source, patches, has_fix=bool(patches or other))
 
     words = ["vllm-workbook", "check", script.path.name, "--vllm", name_of(source), *patch_words(patches)]
     flags = {"--fixed": other and name_of(other), "--symptom": options.symptom, "--timeout": options.timeout}
     flags["--repeat"] = options.repeat if options.repeat > 1 else None
     words += [word for flag, value in flags.items() if value for word in (flag, str(value))]
-    words += ["--trace"] * options.trace
+    words += ["--trace"] * options.trace + ["--upstream-tests", *tests] * bool(tests)
     command = shlex.join(words + ["--", *script.arguments] * bool(script.arguments))
     blank = Result(defect="check", title=script.path.name, command=command)
 
@@ -82,6 +85,8 @@ def check_script(options: CheckOptions) -> int:
         notebook.cells = [
             cell for cell in notebook.cells if options.trace or "trace" not in cell.metadata.get("tags", [])
         ]
+        if tests:
+            add_upstream_tests(notebook, tests)
         with narrated(folder):
             result = execute(notebook, parameters, folder, blank)
     for warning in dict.fromkeys(f"Warning: on {arm.role}, {arm.warning}." for arm in result.arms if arm.warning):

@@ -1,9 +1,6 @@
 """`clean`: list the cache, and remove what the user picks."""
 
-import contextlib
-import os
 import shutil
-from collections.abc import Iterator
 from pathlib import Path
 
 from rich.console import Console
@@ -11,10 +8,12 @@ from rich.table import Table
 
 from ..builds.install import READY
 from ..errors import unknown
-from ..locations import EVERYTHING, cache_root, unused
+from ..locations import EVERYTHING, cache_root, file_sizes, unused
 
 _SHARED = {
     "uv": "downloads, which builds link to",
+    "loans": "downloads of a matrix or bisect that is running or was killed",
+    "sources": "vLLM's own tests",
     "models": "tiny models and their answers",
     "extras": "packages that scenarios asked for",
     "runtime": "vLLM's and Triton's own caches",
@@ -53,18 +52,11 @@ def _matching(name: str, entries: dict[str, Path]) -> list[str]:
     return found
 
 
-def _files(folder: Path) -> Iterator[os.stat_result]:
-    for parent, _, names in os.walk(folder):
-        for name in names:
-            with contextlib.suppress(OSError):
-                yield Path(parent, name).lstat()
-
-
 def _list(entries: dict[str, Path]) -> None:
     table = Table("Name", "Size (GB)", "What", box=None, pad_edge=False)
     on_disk: dict[int, int] = {}
     for name, folder in entries.items():
-        sizes = {stat.st_ino: stat.st_blocks * 512 for stat in _files(folder)}
+        sizes = file_sizes(folder)
         on_disk |= sizes
         what = _SHARED.get(name) or ("a build" if (folder / READY).exists() else "an unfinished install")
         with unused(EVERYTHING if name in _SHARED else name) as free:

@@ -10,8 +10,10 @@ from ..builds.apply import apply_patches
 from ..builds.patches import Patch, read_patch
 from ..builds.pull_request import fetch_pull_request, pull_request_number
 from ..builds.sources import Source, is_at_hand, obtain
+from ..errors import InputError
 from ..locations import progress
 from ..result import Result
+from ..upstream.tree import check_tests, tidy_paths
 
 
 def gather_patches(files: Sequence[str], pull_requests: Sequence[str]) -> list[Patch]:
@@ -27,6 +29,15 @@ def try_early(source: Source, patches: list[Patch]) -> None:
     """Refuse patches that do not apply, if that can be known without an install."""
     if patches and is_at_hand(source):
         apply_patches(obtain(source), patches)
+
+
+def gather_tests(given: Sequence[str], source: Source, patches: list[Patch], has_fix: bool) -> list[str]:
+    if not given:
+        return []
+    if not has_fix:
+        raise InputError("--upstream-tests compares stock with a fix, and no fix is in play.")
+    check_tests(source, patches, paths := tidy_paths(given))
+    return paths
 
 
 def patch_words(patches: list[Patch]) -> list[str]:
@@ -60,6 +71,7 @@ def narrated(folder: Path, prefix: str = "") -> Iterator[None]:
                 role = arm.role if arm in result.arms else "extra"
                 detail = "" if arm.outcome == "healthy" else f": {arm.detail}"
                 lines[arm.log] = f"  {role:<7} {arm.label} ({arm.seconds:.0f} s) -> {arm.outcome}{detail}"
+            lines |= {found.logs[0]: f"  {found.summary}" for found in result.upstream_tests}
             for key in [key for key in lines if key not in said]:
                 said.add(key)
                 progress.print(prefix + lines[key])

@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Table
 
 from ..builds.apply import apply_patches
-from ..builds.patches import Patch
+from ..builds.patches import Patch, read_patch
 from ..builds.sources import Source, find, name_of, obtain
 from ..catalogue import Defect, defects, find_defect_or_notebook
 from ..errors import InputError, SetupError, unknown
@@ -22,8 +22,9 @@ from ..models import chosen_adapters, chosen_model
 from ..parameters import declared, parse
 from ..result import Result, Verdict
 from ..runner.devices import survey
+from ..upstream.cell import add_upstream_tests
 from ..verdict import exit_status
-from .outcome import copy_patches, gather_patches, narrated, patch_words, short, try_early
+from .outcome import copy_patches, gather_patches, gather_tests, narrated, patch_words, short, try_early
 from .workers import job_count, workers
 
 
@@ -33,6 +34,7 @@ class Plan:
     source: Source
     patches: list[Patch]
     parameters: dict[str, Any]
+    tests: list[str]
     command: str
 
 
@@ -41,6 +43,7 @@ def run_defects(
     options: dict[str, Any],
     given: list[tuple[str, str]],
     pull_requests: Sequence[str],
+    tests: Sequence[str],
     out: Path,
     jobs: int | None,
 ) -> int:
@@ -57,7 +60,7 @@ def run_defects(
     files = options.get("patches", [])
     files += [file for name, text in given if name == "patches" for file in parse(name, list[str], text)]
     patches = gather_patches(files, pull_requests)
-    plans = [_plan(defect, options, given, patches) for defect in chosen]
+    plans = [_plan(defect, options, given, patches, tests) for defect in chosen]
     for plan in plans:
         _fetch_models(plan)
     devices = [survey(plan.parameters.get("device", "auto")) for plan in plans]
@@ -89,7 +92,9 @@ def run_defects(
     return next((status for status in (2, 1, 125) if status in statuses), 0)
 
 
-def _plan(defect: Defect, options: dict[str, Any], given: list[tuple[str, str]], patches: list[Patch]) -> Plan:
+def _plan(
+    defect: Defect, options: dict[str, Any], given: list[tuple[str, str]], patches: list[Patch], tests: Sequence[str]
+) -> Plan:
     """Check all that can be checked without installing or running anything."""
     types = declared(defect.notebook)
     own = {name: text for name, text in given if name in types}
@@ -105,6 +110,8 @@ def _plan(defect: Defect, options: dict[str, Any], given: list[tuple[str, str]],
     if "vllm" in parameters:
         parameters["vllm"] = name_of(source)
     try_early(source, patches)
+    fix = patches or ([read_patch(defect.patch("fix", str(source.version)))] if defect.is_catalogued else [])
+    tests = gather_tests(tests, source, fix, has_fix=parameters.get("fix") is not False)
 
     words = [
         "vllm-workbook",
@@ -118,7 +125,8 @@ def _plan(defect: Defect, options: dict[str, Any], given: list[tuple[str, str]],
     words += [
         word for name, text in own.items() if name not in ("vllm", "patches", "fix") for word in ("-p", name, text)
     ]
-    return Plan(defect, source, patches, parameters, shlex.join(words))
+    words += ["--upstream-tests", *tests] * bool(tests)
+    return Plan(defect, source, patches, parameters, tests, shlex.join(words))
 
 
 def _fetch_models(plan: Plan) -> None:
@@ -157,6 +165,10 @@ def _execute(plan: Plan, folder: Path, prefix: str) -> Result:
         build = obtain(plan.source)
     except SetupError as error:
         return finish(folder, blank, str(error))
+    if feature := plan.defect.missing_from(build):
+        blank.lacks = feature
+        blank.save(folder)
+        return finish(folder, blank, f"vLLM {build.version} has no {feature}, so there is nothing to try.")
     cwd = plan.defect.own_notebook and plan.defect.own_notebook.parent  # it may name files beside it
     if plan.patches:
         apply_patches(build, plan.patches)
@@ -164,4 +176,6 @@ def _execute(plan: Plan, folder: Path, prefix: str) -> Result:
         plan.parameters["patches"] = [os.path.relpath(folder / copy, (cwd or folder).resolve()) for copy in copies]
     with narrated(folder, prefix):
         notebook = nbformat.read(plan.defect.notebook, as_version=4)  # type: ignore[no-untyped-call]
+        if plan.tests:
+            add_upstream_tests(notebook, plan.tests)
         return execute(notebook, plan.parameters, folder, blank, cwd)

@@ -5,7 +5,7 @@ This package imports only the standard library and what vLLM installs, the latte
 
 from .clients import Stream, ask
 from .events import precondition, record
-from .parser import parse_serve
+from .parser import parse_command, parse_serve
 from .planning import allocate_cache, hybrid_layers, plan_cache
 from .pool import start_at_minimum
 from .probes import watch_cache_groups
@@ -24,6 +24,7 @@ __all__ = [
     "ask",
     "drive",
     "hybrid_layers",
+    "parse_command",
     "parse_serve",
     "plan_cache",
     "precondition",

@@ -24,6 +24,17 @@ def parse_serve(*command_lines: list[str]) -> list[Any]:
     homes = [f"vllm.entrypoints.{folder}.cli_args" for folder in ("common", "launchers", "openai")]
     parser_class = _find("FlexibleArgumentParser", "vllm.utils.argparse_utils", "vllm.utils")
     parser = _find("make_arg_parser", *homes)(parser_class(prog="vllm serve"))
+    return _parse(parser, command_lines)
+
+
+def parse_command(*command_lines: list[str]) -> list[Any]:
+    """The same for all the words after `vllm`, which pass through the top-level parser on their way to serve's."""
+    parser = _find("FlexibleArgumentParser", "vllm.utils.argparse_utils", "vllm.utils")(prog="vllm")
+    _find("ServeSubcommand", "vllm.entrypoints.cli.serve")().subparser_init(parser.add_subparsers(dest="subparser"))
+    return _parse(parser, command_lines)
+
+
+def _parse(parser: Any, command_lines: tuple[list[str], ...]) -> list[Any]:
     results = []
     for flags in command_lines:
         with contextlib.redirect_stderr(io.StringIO()) as complaint:

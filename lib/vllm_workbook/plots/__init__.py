@@ -3,9 +3,10 @@
 from .adapters import adapters
 from .blocks import blocks
 from .cache_groups import cache_groups
+from .cache_hits import cache_hits
 from .pool import pool
 from .progress import progress
 from .responses import responses
 from .timeline import timeline
 
-__all__ = ["adapters", "blocks", "cache_groups", "pool", "progress", "responses", "timeline"]
+__all__ = ["adapters", "blocks", "cache_groups", "cache_hits", "pool", "progress", "responses", "timeline"]

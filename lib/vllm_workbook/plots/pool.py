@@ -10,7 +10,7 @@ from ..report.stills import WIDGET
 from ..trace import rows_in
 from .figure import OWNERS, no_steps
 
-_MOST_BLOCKS = 512
+_FEWEST_BLOCKS, _MOST_BLOCKS = 80, 512
 
 
 @dataclass
@@ -18,6 +18,7 @@ class Pool:
     steps: dict[int, list[Row]]
     violations: list[Violation]
     start: int
+    highest: int  # of the blocks that any step uses
 
     def picture(self, number: int) -> Card:
         step = self.steps[number]
@@ -30,12 +31,13 @@ class Pool:
                     cell["owners"].append(row["request"])
                     cell["colour"] = OWNERS[row["arrival"] % len(OWNERS)]
         size = step[0]["pool_blocks"]
-        ids = range(1, size) if size <= _MOST_BLOCKS else sorted(blocks)[:_MOST_BLOCKS]
+        end = min(size, max(self.highest, _FEWEST_BLOCKS) + 1)
+        ids = range(1, end) if end <= _MOST_BLOCKS else sorted(blocks)[:_MOST_BLOCKS]
         title = f"The block pool at step {number}: {step[0]['free_blocks']} of {size - 1} blocks are free"
         broken = [violation.detail for violation in self.violations if violation.step == number]
         requests = [row | {"colour": OWNERS[row["arrival"] % len(OWNERS)]} for row in step]
         lines = [f"{row['request']}: {row['state']}, {len(row['blocks'])} blocks" for row in step]
-        html = part("pool", title, [(block, blocks.get(block)) for block in ids], requests, broken, size > _MOST_BLOCKS)
+        html = part("pool", title, [(block, blocks.get(block)) for block in ids], requests, broken, len(ids) < size - 1)
         return Card("\n".join([title, *lines, *broken]), html)
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
@@ -63,4 +65,4 @@ def pool(trace: Any, step: int | None = None) -> Pool | Card:
         step = violations[0].step if violations else min(steps, key=lambda number: steps[number][0]["free_blocks"])
     if step not in steps:
         raise InputError(f"The trace has steps {min(steps)} to {max(steps)}, and no step {step}.")
-    return Pool(steps, violations, step)
+    return Pool(steps, violations, step, max(max(row["blocks"], default=0) for row in rows))

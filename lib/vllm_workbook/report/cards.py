@@ -29,6 +29,7 @@ COLOURS = {
     "reproduced": STOCK_COLOUR,
     "fix-failed": _BAD,
     "inconclusive": _UNSURE,
+    "lacks-feature": "#e5e7eb",
 }
 
 

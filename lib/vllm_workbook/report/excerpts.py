@@ -2,10 +2,11 @@
 
 import difflib
 import fnmatch
+import re
 
 from ..builds.build import Build
 from ..builds.patches import Patch
-from .cards import Card, note, part
+from .cards import Card, joined, note, part
 
 _LONGEST_DIFF = 600  # lines
 _MOST_FILES = 20
@@ -49,9 +50,12 @@ def between(stock: Build, fixed: Build) -> Card:
 
 
 def diffs(patches: list[Patch], folded: bool = False) -> Card:
-    return listing(
-        ", ".join(patch.name for patch in patches), diff_rows("".join(patch.text for patch in patches)), folded
-    )
+    """Changes to tests are folded away, so that the fix itself can be read."""
+    files = [text for patch in patches for text in re.split(r"^(?=diff --git )", patch.text, flags=re.MULTILINE)]
+    tests = [text for text in files if text.startswith("diff --git a/tests/")]
+    names = ", ".join(patch.name for patch in patches)
+    shown = listing(names, diff_rows("".join(text for text in files if text not in tests)), folded)
+    return joined([shown, listing(f"the tests in {names}", diff_rows("".join(tests)), True)]) if tests else shown
 
 
 def diff_rows(text: str) -> list[tuple[str, str]]:

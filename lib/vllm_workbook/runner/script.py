@@ -32,6 +32,7 @@ class Script:
     text: str
     arguments: tuple[str, ...]
     cwd: Path
+    test_packages: tuple[str, ...] = ()  # given these, `path` is for pytest, whatever it holds
 
     @classmethod
     def read(cls, path: Path, arguments: tuple[str, ...], cwd: Path) -> "Script":
@@ -56,6 +57,8 @@ class Script:
     @property
     def is_pytest(self) -> bool:
         """Whether it defines tests and would not run them by itself."""
+        if self.test_packages:
+            return True
         try:
             body = ast.parse(self.text).body
         except (SyntaxError, ValueError):
@@ -87,7 +90,8 @@ class Repeats:
     def __init__(self, script: Script, build: Build, device: Device, timeout: float, warm: bool) -> None:
         self._script, self._build, self._device, self._timeout = script, build, device, timeout
         self._environment = script_variables(build, device)
-        self._extras = [str(extra_packages(build, ["pytest", "pytest-asyncio"]))] if script.is_pytest else []
+        packages = list(script.test_packages) or ["pytest", "pytest-asyncio"]
+        self._extras = [str(extra_packages(build, packages))] if script.is_pytest else []
         # pytest's plugins and conftest.py come before the file's own imports.
         forks = warm and not (must_start_cold() or script.is_pytest)
         self._preamble = preamble(script.text, script.path.resolve().parent) if forks else None

@@ -19,7 +19,7 @@ def comment(folder: Path, result: Result, clean: Callable[[str], str]) -> str:
     )
     patches = {patch.name: clean(read_patch(folder / patch.path).text) for patch in result.patches}
     outputs = {
-        title: (arm, "\n".join(tidy(clean(arm.read_log(folder)))[-40:]))
+        title: (arm, "\n".join(_once(tidy(clean(arm.read_log(folder))))[-40:]))
         for title, arm in (("Before", stock), ("After", fixed))
         if arm
     }
@@ -42,6 +42,12 @@ def comment(folder: Path, result: Result, clean: Callable[[str], str]) -> str:
         if len(text.encode()) <= GITHUB_LIMIT or room == 0:
             return text.encode()[:GITHUB_LIMIT].decode(errors="ignore")
         room //= 2
+
+
+def _once(lines: list[str]) -> list[str]:
+    """Each engine that an arm starts gives the same warnings again."""
+    first = {line: number for number, line in reversed(list(enumerate(lines)))}
+    return [line for number, line in enumerate(lines) if first[line] == number or not line.startswith("WARNING")]
 
 
 def _telling(arms: list[ArmRecord], role: str) -> ArmRecord | None:

@@ -1,7 +1,7 @@
 """Tables of what arms found. They bear with arms that failed or were skipped."""
 
 from .arms import outcomes, ranges, values
-from .catalogue import catalogue
+from .catalogue import catalogue, release_map
 from .pool import gap_configurations, pool_gaps, pool_refusal, pool_requests, pool_rivals, pool_sizes
 from .stress import stress
 
@@ -15,6 +15,7 @@ __all__ = [
     "pool_rivals",
     "pool_sizes",
     "ranges",
+    "release_map",
     "stress",
     "values",
 ]

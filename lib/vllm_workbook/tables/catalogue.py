@@ -1,5 +1,7 @@
 from ..catalogue import UPSTREAM, defects
-from ..report.cards import Card, part
+from ..inside.settings import release_of
+from ..published import published
+from ..report.cards import Card, part, table
 
 
 def catalogue() -> Card:
@@ -7,3 +9,12 @@ def catalogue() -> Card:
     listed = list(defects().values())
     text = "\n".join(f"{defect.id} (vLLM {defect.release}): {defect.title}" for defect in listed)
     return Card(text, part("catalogue", listed, UPSTREAM))
+
+
+def release_map() -> Card:
+    """Which releases have each defect, as last measured."""
+    verdicts = published()
+    releases = sorted({release for _, release in verdicts}, key=release_of)
+    rows = [{"": name} | {release: verdicts.get((name, release), "") for release in releases} for name in defects()]
+    cells = {key: {"verdict": verdict, "why": verdict, "link": ""} for key, verdict in verdicts.items()}
+    return Card(table(rows, "Verdicts by release").text, part("heat_map", list(defects()), releases, cells))

@@ -1,0 +1,1 @@
+"""Defects and scripts over a range of releases."""

@@ -1,0 +1,111 @@
+"""One subject on one release. A cell is plain data, so any `concurrent.futures` executor can run it."""
+
+import hashlib
+import importlib.metadata
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..builds.releases import Release
+from ..catalogue import VERDICT_ONLY, defects, find_defect_or_notebook
+from ..errors import InputError, SetupError
+from ..lifetime import dies_with_us
+from ..parameters import declared
+from ..result import Result
+from ..runner.script import Script
+
+FINISHED = "logs/finished"  # among what a later run replaces, so it never outlives its result
+
+
+@dataclass(frozen=True)
+class Subject:
+    name: str
+    command: tuple[str, ...]  # of vllm-workbook, without the build and the folder
+    source: str
+    script: Path | None = None
+
+
+def read_subjects(names: list[str], symptom: str | None, device: str | None, timeout: float | None) -> list[Subject]:
+    """Every catalogued defect, if there are no names."""
+    flags = tuple(
+        word for pair in {"--device": device, "--timeout": timeout}.items() if pair[1] for word in map(str, pair)
+    )
+    subjects = list(dict.fromkeys(_subject(name, symptom, flags) for name in names or defects()))
+    if len({subject.name for subject in subjects}) < len(subjects):
+        raise InputError("Two of these have one name, and would share a row. Rename one, or run them apart.")
+    if symptom is not None and not any(subject.script for subject in subjects):
+        raise InputError("--symptom is for scripts. A notebook names its own.")
+    return subjects
+
+
+def _subject(name: str, symptom: str | None, flags: tuple[str, ...]) -> Subject:
+    path = Path(name).expanduser()
+    if name not in defects() and path.suffix != ".ipynb" and (path.suffix == ".py" or path.is_file()):
+        script = Script.read(path, (), Path.cwd())
+        watched = () if symptom is None else (f"--symptom={symptom}",)
+        return Subject(script.path.name, ("check", str(script.path), *watched, *flags), script.text, script.path)
+    defect = find_defect_or_notebook(name)
+    for parameter in sorted({"fix", *(flag[2:] for flag in flags[::2])} - declared(defect.notebook).keys()):
+        raise InputError(f"{defect.notebook.name} has no parameter {parameter}. Add it to its cell.")
+    cells = json.loads(defect.notebook.read_bytes())["cells"]
+    code = json.dumps(["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"])
+    return Subject(defect.id, ("run", str(defect.own_notebook or defect.id), "--no-fix", *flags), code)
+
+
+@dataclass(frozen=True)
+class Cell:
+    subject: Subject
+    release: Release
+    out: Path
+
+    @property
+    def folder(self) -> Path:
+        return self.out / str(self.release) / self.subject.name
+
+    def result(self) -> Result | None:
+        """What an earlier run found, if it finished and nothing that it depends on has changed."""
+        try:
+            same = (self.folder / FINISHED).read_text() == self._fingerprint() and self._same_neighbours()
+            return Result.load(self.folder) if same else None
+        except (OSError, ValueError):
+            return None
+
+    def run(self) -> Result:
+        subject = self.subject
+        (self.folder / FINISHED).unlink(missing_ok=True)
+        where = ["--vllm", str(self.release), "--out", str(self.folder if subject.script else self.folder.parent)]
+        page = self.folder / "report.html"  # written last
+        if (self.folder / "result.json").exists():
+            page.unlink(missing_ok=True)
+        done = subprocess.run(
+            [sys.executable, "-m", "vllm_workbook", *subject.command, *where],
+            env=os.environ | {VERDICT_ONLY: "1"},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            errors="replace",
+            preexec_fn=dies_with_us(),
+        )
+        if done.returncode not in (0, 1, 125) or not (page.exists() and (self.folder / "result.json").exists()):
+            raise SetupError((done.stderr.strip() or f"it ended with status {done.returncode}").splitlines()[-1])
+        result = Result.load(self.folder)
+        if result.arms or result.lacks:  # otherwise it stopped in its set-up, and is worth another try
+            (self.folder / FINISHED).parent.mkdir(exist_ok=True)
+            (self.folder / FINISHED).write_text(self._fingerprint())
+        return result
+
+    def _fingerprint(self) -> str:
+        facts = [self.subject.command[2:], self.subject.source, importlib.metadata.version("vllm-workbook")]
+        return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
+
+    def _same_neighbours(self) -> bool:
+        """The result holds copies of the files beside the script that it read."""
+        script, kept = self.subject.script, self.folder / "script"
+        names = [copy.relative_to(kept) for copy in kept.rglob("*") if copy.is_file()]
+        return script is None or all(
+            (kept / name).read_bytes() == (script.parent / name).read_bytes()
+            for name in names
+            if name != Path(script.name)
+        )

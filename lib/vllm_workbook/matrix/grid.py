@@ -1,0 +1,73 @@
+"""Runs cells release by release, and keeps what they found."""
+
+import re
+from collections.abc import Iterator
+from concurrent.futures import BrokenExecutor, Executor, Future, as_completed
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..builds.loans import Loans
+from ..builds.releases import Release
+from ..errors import SetupError
+from ..locations import progress
+from ..published import LACKS_FEATURE
+from ..result import Result
+from .cells import Cell, Subject
+
+DEFINITE = ("reproduced", "not-reproduced")
+_OTHER_INTERFACE = re.compile(r"does not fit this release's interface|a module is missing.*'vllm[.']")
+
+
+def _as_they_end(cells: list[Cell], executor: Executor) -> Iterator[tuple[Cell, Future[Result]]]:
+    running = {}
+    for cell in cells:
+        future = executor.submit(cell.run)
+        if future.done():  # with one job, submitting is running
+            yield cell, future
+        else:
+            running[future] = cell
+    yield from ((running[future], future) for future in as_completed(running))
+
+
+@dataclass
+class Grid:
+    out: Path
+    loans: Loans
+    retry: bool = False  # cells that ended inconclusive
+    results: dict[tuple[str, Release], Result] = field(default_factory=dict)
+
+    def recall(self, subjects: list[Subject], releases: list[Release]) -> None:
+        for cell in (Cell(subject, release, self.out) for subject in subjects for release in releases):
+            result = cell.result()
+            if result and (result.verdict in DEFINITE or result.lacks or not self.retry):
+                self.results[cell.subject.name, cell.release] = result
+
+    def fill(self, subjects: list[Subject], release: Release, executor: Executor, total: int | None = None) -> None:
+        cells = [Cell(each, release, self.out) for each in subjects if (each.name, release) not in self.results]
+        if not cells:
+            return
+        try:
+            with self.loans.build(release):
+                progress.print(f"vLLM {release}: {len(cells)} to run")
+                for cell, future in _as_they_end(cells, executor):
+                    try:
+                        self._add(cell, future.result(), total)
+                    except (SetupError, OSError, BrokenExecutor) as error:
+                        self._add(cell, Result(defect="", reason=str(error)), total)
+        except SetupError as error:
+            for cell in cells:
+                self._add(cell, Result(defect="", reason=str(error)), total)
+
+    def verdict(self, name: str, release: Release) -> str:
+        result = self.results[name, release]
+        # A call that another release takes is no typing mistake.
+        works_elsewhere = any(key[0] == name and other.verdict in DEFINITE for key, other in self.results.items())
+        misfit = result.script and result.verdict not in DEFINITE and _OTHER_INTERFACE.search(result.reason)
+        return LACKS_FEATURE if result.lacks or (misfit and works_elsewhere) else result.verdict
+
+    def _add(self, cell: Cell, result: Result, total: int | None) -> None:
+        self.results[cell.subject.name, cell.release] = result
+        count = f"[{len(self.results)}/{total}] " if total else ""
+        verdict = self.verdict(cell.subject.name, cell.release)
+        why = "" if verdict in DEFINITE else f" ({result.reason})"
+        progress.print(f"  {count}{cell.subject.name} on {cell.release}: {verdict}{why}")

@@ -1,0 +1,36 @@
+"""matrix.csv, and the page with the heat map."""
+
+import csv
+import io
+from pathlib import Path
+
+from ..published import COLUMNS
+from ..report.cards import templates
+from ..report.redact import redactor
+from .grid import Grid
+
+
+def write_matrix(grid: Grid, names: list[str], releases: list[str], command: str) -> None:
+    """Cells that have not run yet are left out of the table, and blank on the page."""
+    clean, cells = redactor(grid.out), {}
+    for (name, release), result in grid.results.items():
+        page = f"{release}/{name}/report.html"
+        link = page if result.defect and (grid.out / page).exists() else ""
+        cells[name, str(release)] = {"verdict": grid.verdict(name, release), "why": clean(result.reason), "link": link}
+    keys = [(name, release) for name in names for release in releases if (name, release) in cells]
+    csv.writer(table := io.StringIO(), lineterminator="\n").writerows(
+        [COLUMNS, *([*key, cells[key]["verdict"]] for key in keys)]
+    )
+    devices = sorted({arm.device.upper() for result in grid.results.values() for arm in result.arms})
+    html = (
+        templates()
+        .get_template("matrix.html")
+        .render(names=names, releases=releases, cells=cells, keys=keys, devices=devices, command=clean(command))
+    )
+    _replace(grid.out / "matrix.csv", table.getvalue())
+    _replace(grid.out / "matrix.html", html)
+
+
+def _replace(path: Path, text: str) -> None:
+    (partial := path.with_name(f"{path.name}.part")).write_text(text, encoding="utf-8")
+    partial.replace(path)

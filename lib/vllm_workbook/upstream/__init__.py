@@ -1,0 +1,1 @@
+"""vLLM's own tests, on stock and on a fix."""

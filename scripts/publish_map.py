@@ -1,0 +1,40 @@
+"""Measure the catalogue over its releases, and keep the result in data/ and the README.
+
+The arguments are the output folder, and any further options of `matrix`.
+"""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from vllm_workbook.catalogue import defects
+from vllm_workbook.inside.settings import release_of
+from vllm_workbook.published import COLUMNS, LACKS_FEATURE, MAP, published
+
+RANGES = {"0.28.0..0.35.0": [], "0.11.0..0.11.2": ["priority-preemption"]}  # no names: every defect
+MARKS = {"reproduced": "●", "not-reproduced": "○", LACKS_FEATURE: "n/a", None: ""}
+README = Path(__file__).parents[1] / "README.md"
+
+
+def readme_table() -> str:
+    verdicts = published()
+    releases = sorted({release for _, release in verdicts}, key=release_of)
+    rows = [["Defect", *releases], ["---", *[":-:"] * len(releases)]]
+    rows += [[f"`{name}`", *(MARKS[verdicts.get((name, release))] for release in releases)] for name in defects()]
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+
+
+def main(out: str, *options: str) -> None:
+    rows = [",".join(COLUMNS)]
+    for releases, names in RANGES.items():
+        command = ["matrix", *names, "--releases", releases, "--out", f"{out}/{releases}", *options]
+        if status := subprocess.run([sys.executable, "-m", "vllm_workbook", *command]).returncode:
+            sys.exit(status)
+        rows += Path(out, releases, "matrix.csv").read_text().splitlines()[1:]
+    MAP.write_text("\n".join(rows) + "\n")
+    README.write_text(re.sub(r"\| Defect \|.*\n(\|.*\n)+", lambda _: readme_table(), README.read_text()))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

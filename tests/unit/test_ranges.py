@@ -1,0 +1,105 @@
+"""`matrix`, `bisect` and the published map, as far as they need no build."""
+
+import runpy
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.support import ROOT, workbook
+from vllm_workbook.builds.releases import find_releases
+from vllm_workbook.catalogue import defects
+from vllm_workbook.matrix.search import find_change
+from vllm_workbook.published import published
+
+
+def search(answers):
+    asked = []
+    return find_change(range(len(answers)), lambda index: asked.append(index) or answers[index]), asked
+
+
+@settings(derandomize=True, max_examples=300)
+@given(st.lists(st.sampled_from(["good", "bad", None]), max_size=12))
+def test_a_change_is_between_two_answers_that_differ_with_none_between_them(answers):
+    change, asked = search(answers)
+    assert len(asked) == len(set(asked))
+    judged = [answer for answer in answers if answer]
+    assert (change is not None) == (bool(judged) and judged[0] != judged[-1])
+    if change:
+        before, after = change
+        assert {answers[before], answers[after]} == {"good", "bad"}
+        assert not any(answers[before + 1 : after])
+        assert set(range(before, after + 1)) <= set(asked)
+
+
+@pytest.mark.parametrize("kinds", [("good", "bad"), ("bad", "good")])
+@pytest.mark.parametrize("first_changed", range(1, 8))
+def test_eight_releases_take_five_runs_in_either_direction_and_the_ends_come_first(kinds, first_changed):
+    change, asked = search([kinds[index >= first_changed] for index in range(8)])
+    assert change == (first_changed - 1, first_changed)
+    assert asked[:2] == [0, 7] and len(asked) <= 5
+
+
+@pytest.mark.parametrize(
+    ("text", "releases"),
+    [
+        ("0.28.0..0.30.0", "0.28.0 0.29.0 0.30.0"),
+        ("v0.30...v0.28", "0.28.0 0.29.0 0.30.0"),
+        ("0.35.0", "0.35.0"),
+        ("0.35.0, 0.11.0..0.11.2,0.11.1", "0.11.0 0.11.1 0.11.2 0.35.0"),
+    ],
+)
+def test_ranges(text, releases):
+    assert " ".join(map(str, find_releases(text))) == releases
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["matrix", "--releases", "0.28.0.."], "takes a range"),
+        (["matrix", "--releases", "0.28.0..0.30.9"], "The nearest are"),
+        (["matrix", "pool-minimun", "--releases", "0.28.0"], "Did you mean pool-minimum?"),
+        (["matrix", "gone.py", "--releases", "0.28.0"], "Cannot read the script"),
+        (["matrix", "--releases", "0.28.0", "--symptom", "x"], "is for scripts"),
+        (["matrix", "--releases", "0.28.0", "--disk", "5"], "more than --disk"),
+        (["matrix", "--releases", "0.28.0", "--disk", "nan"], "number of gigabytes"),
+        (["matrix", "--releases", "0.28.0", "--jobs", "0"], "at least 1"),
+        (["bisect", "pool-minimum", "--releases", "0.28.0"], "is one release"),
+        (["list", "--vllm", "."], "--no-fix"),
+        (["run", "pool-minimum", "--no-fix", "--upstream-tests", "tests/a.py"], "no fix is in play"),
+        (["run", "--upstream-tests", "tests/a.py", "../b.py", "pool-minimum"], "'../b.py' is not under"),
+    ],
+)
+def test_bad_input_gets_one_message_before_anything_is_installed(tmp_path, arguments, words):
+    done = workbook(*arguments, cwd=tmp_path, env={"VLLM_WORKBOOK_CACHE": str(tmp_path / "cache"), "UV_OFFLINE": "1"})
+    [message] = done.stderr.splitlines()
+    assert (done.returncode, words in message) == (2, True), message
+    assert not list(tmp_path.glob("cache/builds/*"))
+
+
+def test_a_release_that_cannot_be_installed_is_inconclusive_and_is_tried_again(tmp_path):
+    env = {"VLLM_WORKBOOK_CACHE": str(tmp_path / "cache"), "UV_OFFLINE": "1"}
+    for _ in range(2):
+        done = workbook("matrix", "pool-minimum", "--releases", "0.28.0", cwd=tmp_path, env=env)
+        assert (done.returncode, "Could not install" in done.stderr) == (125, True)
+    assert (tmp_path / "out/matrix.csv").read_text() == "defect,vllm,verdict\npool-minimum,0.28.0,inconclusive\n"
+    assert not list(tmp_path.glob("cache/builds/*")) + list(tmp_path.glob("cache/loans/*"))
+
+
+def test_the_published_map_is_whole_and_agrees_with_the_catalogue():
+    verdicts = published()
+    wanted = {(name, str(release)) for name in defects() for release in find_releases("0.28.0..0.35.0")}
+    wanted |= {("priority-preemption", str(release)) for release in find_releases("0.11.0..0.11.2")}
+    assert verdicts.keys() == wanted
+    assert set(verdicts.values()) <= {"reproduced", "not-reproduced", "lacks-feature"}
+    assert {verdicts[defect.id, defect.release] for defect in defects().values()} == {"reproduced"}
+
+
+def test_the_readme_shows_the_published_map():
+    assert runpy.run_path(ROOT / "scripts/publish_map.py")["readme_table"]() in (ROOT / "README.md").read_text()
+
+
+def test_list_answers_from_the_map_with_no_network(tmp_path):
+    lines = workbook("list", "--vllm", "0.11", cwd=tmp_path, env={"UV_OFFLINE": "1"}).stdout.splitlines()
+    assert lines[1].split()[:3] == ["lora-same-name", "not", "measured"]
+    assert lines[2].split()[:2] == ["priority-preemption", "reproduced"]

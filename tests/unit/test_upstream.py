@@ -1,0 +1,49 @@
+import pytest
+
+from vllm_workbook.result import UpstreamRecord
+from vllm_workbook.upstream.compare import Results, compare, weigh
+from vllm_workbook.upstream.tree import tidy_paths
+
+A, B = "tests/a.py::a", "tests/b.py::b"
+
+
+def compared(stock, fixed, **more):
+    return compare(Results(**stock), Results(**fixed), UpstreamRecord(paths=["tests"], origin="", **more))
+
+
+@pytest.mark.parametrize(
+    ("stock", "fixed", "verdict", "where"),
+    [
+        ({"passed": {A, B}}, {"passed": {B}, "failed": {A: ""}}, "fix-failed", "broken"),
+        ({"passed": {A, B}}, {"passed": {B}, "misfit": {"tests/a.py": "ImportError"}}, "fix-failed", "broken"),
+        ({"passed": {A, B}}, {"failed": {"tests": "its conftest.py raised"}}, "fix-failed", "broken"),
+        ({"passed": {A, B}}, {"passed": {B}, "excused": {A: "skipped"}}, "inconclusive", "undecided"),
+        ({"passed": {A, B}}, {"passed": {B}}, "inconclusive", "undecided"),
+        ({"failed": {A: ""}}, {"passed": {A}}, "fix-confirmed", "mended"),
+        ({"misfit": {"tests/a.py": "ImportError"}}, {"passed": {A}}, "fix-confirmed", "mended"),
+        ({"passed": {B}, "failed": {A: ""}}, {"passed": {B}, "failed": {A: ""}}, "fix-confirmed", "failing"),
+        ({"passed": {B}, "excused": {A: "no model"}}, {"passed": {A, B}}, "fix-confirmed", "could_not_run"),
+        ({"excused": {A: "no model"}}, {"excused": {A: "no model"}}, "inconclusive", "could_not_run"),
+        ({"failed": {A: ""}}, {"failed": {A: ""}}, "inconclusive", "failing"),
+    ],
+)
+def test_each_pair_of_results_has_one_place_and_its_verdict(stock, fixed, verdict, where):
+    found = compared(stock, fixed)
+    lists = ("broken", "undecided", "mended", "failing", "could_not_run")
+    assert [name for name in lists if any(test.startswith("tests/a.py") for test in getattr(found, name))] == [where]
+    assert weigh("fix-confirmed", "", [found])[0] == verdict
+
+
+def test_a_run_that_was_cut_short_confirms_nothing():
+    found = compared({"passed": {A}}, {"passed": {A}}, cut_short="on stock, it hung")
+    assert weigh("fix-confirmed", "", [found])[0] == "inconclusive"
+
+
+@pytest.mark.parametrize("verdict", ["fix-failed", "inconclusive", "reproduced", "not-reproduced"])
+def test_passing_tests_never_improve_a_verdict(verdict):
+    assert weigh(verdict, "why", [compared({"failed": {A: ""}}, {"passed": {A}})]) == (verdict, "why")
+
+
+@pytest.mark.parametrize("typed", ["tests/v1/a.py", "./tests/v1/a.py", "v1/a.py", "/tests/src/vllm/tests/v1/a.py"])
+def test_a_path_may_start_anywhere(typed):
+    assert tidy_paths([f"{typed}::test[../x]"]) == ["tests/v1/a.py::test[../x]"]
