@@ -1,12 +1,14 @@
 """`matrix`, `bisect` and the published map, as far as they need no build."""
 
 import runpy
+import sys
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support import ROOT, workbook
+from vllm_workbook.builds.loans import Loans
 from vllm_workbook.builds.releases import find_releases
 from vllm_workbook.catalogue import defects
 from vllm_workbook.matrix.search import find_change
@@ -84,6 +86,19 @@ def test_a_release_that_cannot_be_installed_is_inconclusive_and_is_tried_again(t
         assert (done.returncode, "Could not install" in done.stderr) == (125, True)
     assert (tmp_path / "out/matrix.csv").read_text() == "defect,vllm,verdict\npool-minimum,0.28.0,inconclusive\n"
     assert not list(tmp_path.glob("cache/builds/*")) + list(tmp_path.glob("cache/loans/*"))
+
+
+def test_a_build_whose_removal_was_interrupted_is_removed_on_resuming(tmp_path, monkeypatch):
+    monkeypatch.setenv("VLLM_WORKBOOK_CACHE", str(tmp_path))
+    for name, marker in {"lent": Loans(tmp_path, 11)._downloads.name, "kept": ""}.items():
+        (tmp_path / "builds" / name).mkdir(parents=True)
+        (tmp_path / "builds" / name / "ready").write_text(marker)
+        (tmp_path / "builds" / name / "large.so").touch()
+    with monkeypatch.context() as killed, pytest.raises(SystemExit):
+        killed.setattr("shutil.rmtree", lambda *_, **__: sys.exit())
+        Loans(tmp_path, 11).settle()
+    Loans(tmp_path, 11)._make_room()
+    assert list(tmp_path.rglob("large.so")) == [tmp_path / "builds/kept/large.so"]
 
 
 def test_the_published_map_is_whole_and_agrees_with_the_catalogue():

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import shutil
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -48,13 +49,16 @@ class Loans:
         return [marker.parent for marker in markers if marker.read_text() == self._downloads.name]
 
     def _remove_builds(self) -> None:
+        removed = self._downloads / "removed"
         for folder in self._ours():
             with unused(folder.name) as free:
                 if free:
-                    (folder / READY).unlink()  # first, in case we are killed
-                    shutil.rmtree(folder)
+                    removed.mkdir(parents=True, exist_ok=True)
+                    # In one step, so that a kill leaves no half-removed build that is no longer known as ours.
+                    folder.rename(tempfile.mkdtemp(dir=removed))
                 else:
                     progress.print(f"Kept the build {folder.name}: another run or an open notebook is using it.")
+        shutil.rmtree(removed, ignore_errors=True)
 
     def _make_room(self) -> None:
         """Downloads are kept for the next release, which may share its torch, for as long as they fit."""
