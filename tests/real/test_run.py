@@ -108,7 +108,8 @@ def test_a_fix_that_changes_nothing_relevant_fails_and_nbval_notices(tmp_path):
 
 
 def test_after_all_that_stock_is_untouched_and_still_reproduces_cold(tmp_path):
-    assert [differences(build_of(release).package) for release in {d.release for d in defects().values()}] == [[]] * 3
+    for release in {defect.release for defect in defects().values()}:
+        assert differences(build_of(release).package) == []
     status, result = run(tmp_path, LORA.id, "--no-fix", "--cold", "--vllm", build_of("0.30.0").python)
     assert (status, result["verdict"]) == (1, "reproduced")
     assert {(arm["vllm"], arm["warm"]) for arm in result["arms"]} == {("0.30.0", False)}
