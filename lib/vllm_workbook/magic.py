@@ -7,7 +7,6 @@ import functools
 import shlex
 import sys
 import tempfile
-import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NoReturn
@@ -19,6 +18,7 @@ from .builds.sources import find, obtain
 from .case import Case
 from .errors import InputError, WorkbookError
 from .inside.cell import run_cell
+from .repeating import every
 from .runner.choice import choose_device
 from .runner.devices import Device
 from .runner.job import Engine, Job, as_json
@@ -131,7 +131,7 @@ def _chosen(wanted: str, build: Build, log: Path) -> Device:
 @contextlib.contextmanager
 def _streamed(log: Path) -> Iterator[None]:
     log.touch()
-    finished, decoder = threading.Event(), codecs.getincrementaldecoder("utf-8")("replace")
+    decoder = codecs.getincrementaldecoder("utf-8")("replace")
     with log.open("rb", buffering=0) as source:
 
         def copy() -> None:
@@ -139,15 +139,5 @@ def _streamed(log: Path) -> Iterator[None]:
                 sys.stdout.write(decoder.decode(data))
                 sys.stdout.flush()
 
-        def follow() -> None:
-            while not finished.wait(0.1):
-                copy()
-
-        follower = threading.Thread(target=follow, daemon=True)
-        follower.start()
-        try:
+        with every(0.1, copy):
             yield
-        finally:
-            finished.set()
-            follower.join()
-            copy()

@@ -5,15 +5,15 @@ import os
 import re
 import shutil
 import sys
-import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from datetime import date, timedelta
 from pathlib import Path
 
 from ..errors import SetupError
 from ..locations import DATA, cache_folder, cache_lock, cache_root, hold, progress
+from ..repeating import every
 from .record import differences
 from .releases import Release, known_releases
 from .uv import uv
@@ -110,18 +110,13 @@ def _fill(folder: Path, release: Release, loan: Path | None) -> None:
 def _announced(task: str) -> Iterator[None]:
     """On a terminal uv draws its own bars. In a log or a notebook, print a line now and then."""
     progress.print(f"{task}: up to {NEEDED_BYTES / 1e9:.0f} GB and a few minutes, once.")
-    started, finished, root = time.monotonic(), threading.Event(), cache_folder()
+    started, root = time.monotonic(), cache_folder()
     free = shutil.disk_usage(root).free
 
     def tick() -> None:
-        while not finished.wait(20):
-            written = max(0, free - shutil.disk_usage(root).free) / 1e9
-            progress.print(f"  {time.monotonic() - started:.0f} s, about {written:.1f} GB written")
+        written = max(0, free - shutil.disk_usage(root).free) / 1e9
+        progress.print(f"  {time.monotonic() - started:.0f} s, about {written:.1f} GB written")
 
-    if not sys.stderr.isatty():
-        threading.Thread(target=tick, daemon=True).start()
-    try:
+    with nullcontext() if sys.stderr.isatty() else every(20, tick, and_after=False):
         yield
-    finally:
-        finished.set()
     progress.print(f"  done in {time.monotonic() - started:.0f} s")

@@ -2,8 +2,7 @@
 
 import contextlib
 import os
-import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from ..builds.apply import apply_patches
@@ -12,6 +11,7 @@ from ..builds.pull_request import fetch_pull_request, pull_request_number
 from ..builds.sources import Source, is_at_hand, obtain
 from ..errors import InputError
 from ..locations import progress
+from ..repeating import every
 from ..result import Result
 from ..upstream.tree import check_tests, tidy_paths
 
@@ -58,10 +58,9 @@ def short(path: Path) -> str:
     return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
 
 
-@contextlib.contextmanager
-def narrated(folder: Path, prefix: str = "") -> Iterator[None]:
+def narrated(folder: Path, prefix: str = "") -> contextlib.AbstractContextManager[None]:
     """Print the device and each arm as the notebook records them."""
-    finished, said = threading.Event(), set[str]()
+    said = set[str]()
 
     def narrate() -> None:
         with contextlib.suppress(OSError, ValueError):
@@ -76,15 +75,4 @@ def narrated(folder: Path, prefix: str = "") -> Iterator[None]:
                 said.add(key)
                 progress.print(prefix + lines[key])
 
-    def follow() -> None:
-        while not finished.wait(0.5):
-            narrate()
-
-    follower = threading.Thread(target=follow, daemon=True)
-    follower.start()
-    try:
-        yield
-    finally:
-        finished.set()
-        follower.join()
-        narrate()
+    return every(0.5, narrate)

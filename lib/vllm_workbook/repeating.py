@@ -1,0 +1,25 @@
+"""Reports on slow work from a thread beside it."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
+
+
+@contextlib.contextmanager
+def every(seconds: float, report: Callable[[], object], and_after: bool = True) -> Iterator[None]:
+    """`and_after` reports once more when the block ends, for what came since the last time."""
+    finished = threading.Event()
+
+    def repeat() -> None:
+        while not finished.wait(seconds):
+            report()
+
+    thread = threading.Thread(target=repeat, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        finished.set()
+        thread.join()
+        if and_after:
+            report()
