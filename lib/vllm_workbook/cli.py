@@ -86,7 +86,8 @@ class _TakesPaths(click.Command):
             if word == "--":
                 return super().parse_args(context, spread + words[position:])
             more = spread[-2:-1] == ["--upstream-tests"] and not word.startswith("-") and word not in defects()
-            spread += ["--upstream-tests"] * more + [word]
+            joined = word.startswith("--upstream-tests=")
+            spread += word.split("=", 1) if joined else ["--upstream-tests"] * more + [word]
         return super().parse_args(context, spread)
 
 

@@ -56,7 +56,8 @@ def test_a_killed_matrix_resumes_and_a_changed_file_is_run_again(folder):
     assert all(is_installed(find_release(release)) for release in RELEASES)
 
     one = ["matrix", "s.py", "--releases", "0.30.0"]
-    for change, options, count in [(None, [], 0), (None, ["--retry"], 1), ("s.py", [], 2), ("rule.txt", [], 3)]:
+    steps = [(None, [], 0), (None, ["--retry"], 1), ("s.py", [], 2), ("rule.txt", [], 3), (None, ["--cold"], 4)]
+    for change, options, count in steps:
         if change:
             (folder / change).write_text((folder / change).read_text() + "\n# changed\n")
         workbook(*one, *options, cwd=folder)
@@ -66,8 +67,13 @@ def test_a_killed_matrix_resumes_and_a_changed_file_is_run_again(folder):
 @pytest.mark.parametrize(
     ("statuses", "status", "pair", "words"),
     [
-        ([1, 1, 0, 0], 0, ["0.28.0", "0.30.0"], "fixed in 0.30.0"),
-        ([0, 0, 125, 1], 125, ["0.28.0", "0.35.0"], "introduced after 0.28.0, and by 0.35.0. 0.30.0 could not"),
+        ([1, 1, 0, 0], 0, ["0.28.0", "0.30.0"], "fixed after 0.28.0, and by 0.30.0. Not in --releases: 0.29.0."),
+        (
+            [0, 0, 125, 1],
+            125,
+            ["0.28.0", "0.35.0"],
+            "introduced after 0.28.0, and by 0.35.0. Could not be judged: 0.30.0.",
+        ),
         ([1, 0, 0, 1], 1, [None, None], "no change to look for"),
     ],
 )

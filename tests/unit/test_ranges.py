@@ -11,6 +11,7 @@ from tests.support import ROOT, workbook
 from vllm_workbook.builds.loans import Loans
 from vllm_workbook.builds.releases import find_releases
 from vllm_workbook.catalogue import defects
+from vllm_workbook.commands.bisect import _finding
 from vllm_workbook.matrix.search import find_change
 from vllm_workbook.published import published
 
@@ -42,6 +43,12 @@ def test_eight_releases_take_five_runs_in_either_direction_and_the_ends_come_fir
     assert asked[:2] == [0, 7] and len(asked) <= 5
 
 
+def test_one_release_is_named_only_when_the_one_before_it_was_run():
+    verdicts = {"0.28.0": "reproduced", "0.29.0": "not-reproduced", "0.30.0": "not-reproduced"}
+    assert _finding(verdicts, "0.28.0", "0.29.0", [], []) == ("fixed in 0.29.0. The release before it is 0.28.0.", 0)
+    assert _finding(verdicts, "0.28.0", "0.30.0", [], ["0.29.0"])[0].startswith("fixed after 0.28.0, and by 0.30.0.")
+
+
 @pytest.mark.parametrize(
     ("text", "releases"),
     [
@@ -70,6 +77,7 @@ def test_ranges(text, releases):
         (["list", "--vllm", "."], "--no-fix"),
         (["run", "pool-minimum", "--no-fix", "--upstream-tests", "tests/a.py"], "no fix is in play"),
         (["run", "--upstream-tests", "tests/a.py", "../b.py", "pool-minimum"], "'../b.py' is not under"),
+        (["run", "--upstream-tests=tests/a.py", "../b.py", "pool-minimum"], "'../b.py' is not under"),
     ],
 )
 def test_bad_input_gets_one_message_before_anything_is_installed(tmp_path, arguments, words):

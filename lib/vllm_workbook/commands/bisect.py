@@ -2,7 +2,7 @@
 
 import json
 
-from ..builds.releases import Release
+from ..builds.releases import Release, find_releases
 from ..catalogue import UPSTREAM
 from ..matrix.grid import DEFINITE
 from ..matrix.search import find_change
@@ -32,8 +32,10 @@ def bisect(options: RangeOptions) -> int:
     verdicts = {str(release): grid.verdict(subject.name, release) for release in sorted(asked)}
     before, after = map(str, change) if change else (None, None)
     between = [str(release) for release in releases if change and change[0] < release < change[1]]
+    span = find_releases(f"{before}..{after}") if change else []
+    left_out = [str(release) for release in span if release not in releases]
     compare = change and f"{UPSTREAM}/compare/v{before}...v{after}"
-    finding, status = _finding(verdicts, before, after, between)
+    finding, status = _finding(verdicts, before, after, between, left_out)
     devices = " and ".join(sorted({a.device.upper() for each in asked for a in grid.results[subject.name, each].arms}))
     lines = [f"`{subject.name}`: {finding}", *([f"Changes between the two: {compare}"] if compare else [])]
     lines.append("\n".join(["| vLLM | Verdict |", "|---|---|", *(f"| {r} | {v} |" for r, v in verdicts.items())]))
@@ -46,7 +48,9 @@ def bisect(options: RangeOptions) -> int:
     return status
 
 
-def _finding(verdicts: dict[str, str], before: str | None, after: str | None, between: list[str]) -> tuple[str, int]:
+def _finding(
+    verdicts: dict[str, str], before: str | None, after: str | None, between: list[str], left_out: list[str]
+) -> tuple[str, int]:
     """A sentence, and the exit status."""
     if before is None or after is None:
         judged = [release for release, verdict in verdicts.items() if verdict in DEFINITE]
@@ -55,6 +59,8 @@ def _finding(verdicts: dict[str, str], before: str | None, after: str | None, be
         same = f"both {judged[0]} and {judged[-1]} give `{verdicts[judged[0]]}`, so there is no change to look for."
         return f"{same} The releases between them were not run.", 1 if len(judged) == len(verdicts) else 125
     what = "fixed" if verdicts[before] == "reproduced" else "introduced"
-    if between:
-        return f"{what} after {before}, and by {after}. {', '.join(between)} could not be judged.", 125
+    gaps = [f"Could not be judged: {', '.join(between)}."] * bool(between)
+    gaps += [f"Not in --releases: {', '.join(left_out)}."] * bool(left_out)
+    if gaps:
+        return f"{what} after {before}, and by {after}. {' '.join(gaps)}", 125 if between else 0
     return f"{what} in {after}. The release before it is {before}.", 0

@@ -16,6 +16,7 @@ from ..lifetime import dies_with_us
 from ..parameters import declared
 from ..result import Result
 from ..runner.script import Script
+from ..runner.warm import must_start_cold
 
 FINISHED = "logs/finished"  # among what a later run replaces, so it never outlives its result
 
@@ -98,6 +99,7 @@ class Cell:
 
     def _fingerprint(self) -> str:
         facts = [self.subject.command[2:], self.subject.source, importlib.metadata.version("vllm-workbook")]
+        facts += ["cold"] * must_start_cold()
         return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
 
     def _same_neighbours(self) -> bool:
