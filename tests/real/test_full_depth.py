@@ -36,6 +36,13 @@ def test_the_verdict_holds_at_full_depth(full, defect):
     assert result_in(full(defect))["verdict"] == "fix-confirmed"
 
 
+@pytest.mark.parametrize("defect", defects())
+def test_no_control_meets_every_precondition(full, defect):
+    """A control is healthy despite the defect. If it met them all, they could not vouch for a healthy stock."""
+    controls = [arm for arm in result_in(full(defect))["arms"] if arm["role"] == "control"]
+    assert controls and [arm["label"] for arm in controls if all(arm["preconditions"].values())] == []
+
+
 @pytest.mark.parametrize(
     ("defect", "flagged"),
     [
