@@ -7,6 +7,7 @@ import nbformat
 import pytest
 
 from tests.support import outcomes, result_in, workbook
+from vllm_workbook import invariants, read_trace
 from vllm_workbook.catalogue import defects
 
 pytestmark = [pytest.mark.build, pytest.mark.full]
@@ -51,10 +52,17 @@ def test_a_path_of_their_own_does_not_save_new_weights_on_an_earlier_release(tmp
     assert outcomes(result, "stock") == ["symptom"] * 2
 
 
+def test_a_real_model_crashes_and_breaks_the_invariant(tmp_path):
+    result = run_edited(tmp_path, "priority-preemption", {}, "-p", "model", "HuggingFaceTB/SmolLM2-135M-Instruct")
+    overflow, silent = [arm for arm in result["arms"] if arm["role"] == "stock"]
+    assert (result["verdict"], overflow["failure"]["type"]) == ("fix-confirmed", "ValueError")
+    broken = invariants(read_trace(tmp_path / "out/edited" / silent["trace"]))
+    assert [each.invariant for each in broken] == ["a preempted request is not also scheduled"]
+
+
 @pytest.mark.parametrize(
     ("defect", "edits"),
     [
-        ("priority-preemption", {'model: str = "tiny"': 'model: str = "HuggingFaceTB/SmolLM2-135M-Instruct"'}),
         ("pp-hybrid-kv", {"= [3, 1]": "= [1, 3]", "[25, 23], 2,": "[25, 23], 30,"}),
         ("pool-minimum", {'tiny="lfm2"': 'tiny="llama"', 'progress("long answer"': 'progress("full prompt"'}),
     ],
