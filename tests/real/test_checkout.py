@@ -16,6 +16,12 @@ import importlib.util, pathlib
 package = pathlib.Path(importlib.util.find_spec("vllm").origin).parent
 assert "BUG" not in (package / "scripts.py").read_text()
 """
+OWN_TESTS = """\
+import importlib.util, pathlib
+text = pathlib.Path(importlib.util.find_spec("vllm").origin).with_name("scripts.py").read_text()
+def test_cured(): assert "BUG" not in text
+def test_kept(): assert "# 5" in text
+"""
 
 
 def git(folder, *arguments):
@@ -82,3 +88,16 @@ def test_a_fork_that_carries_the_fix_does_not_have_the_defect(fork, tmp_path):
     git(work, "apply", defects()["lora-same-name"].patch("fix", "0.30.0"))
     done = workbook("run", "lora-same-name", "--vllm", work, "--no-fix", cwd=tmp_path)
     assert (done.returncode, result_in(tmp_path / "out/lora-same-name")["verdict"]) == (0, "not-reproduced")
+
+
+def test_upstream_tests_are_the_checkouts_own(fork, script, tmp_path):
+    shutil.copytree(fork, work := tmp_path / "work")
+    (work / "tests").mkdir()
+    (work / "tests/test_own.py").write_text(OWN_TESTS)
+    (work / "vllm/scripts.py").write_text("")
+    builds = ["--vllm", f"{work}@HEAD", "--fixed", work]
+    workbook("check", script, *builds, "--upstream-tests", work / "tests/test_own.py", cwd=tmp_path)
+    result = result_in(tmp_path / "out")
+    [found] = result["upstream_tests"]
+    assert (result["verdict"], found["origin"].startswith("the checkout work")) == ("fix-failed", True)
+    assert (found["broken"], found["mended"]) == (["tests/test_own.py::test_kept"], ["tests/test_own.py::test_cured"])
