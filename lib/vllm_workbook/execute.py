@@ -1,5 +1,6 @@
 """Executes a notebook with papermill, into a result folder."""
 
+import json
 import logging
 import os
 import uuid
@@ -19,6 +20,8 @@ from .report.page import write_page
 from .report.stills import keep_stills
 from .result import Result
 
+_KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
+
 
 class _OwnKernel(AsyncKernelManager):
     """This interpreter's kernel, whatever "python3" means to the user, and one that ends when we do."""
@@ -36,6 +39,21 @@ class _OwnKernel(AsyncKernelManager):
         (self.folder / "logs").mkdir(exist_ok=True)
         with (self.folder / "logs/kernel.log").open("wb") as log:
             await super().start_kernel(**options | {"env": environment, "preexec_fn": dies_with_us(), "stderr": log})
+
+
+def read_notebook(path: Path) -> Any:
+    """For this interpreter's kernel. `json` takes a byte-order mark and UTF-16, which `nbformat` does not."""
+    content = json.loads(path.read_bytes())
+    if not all(type(content.get(key)) is int for key in ("nbformat", "nbformat_minor")) or content["nbformat"] != 4:
+        raise InputError(f"{path} does not say that it is in version 4 of the notebook format.")
+    try:
+        content["metadata"] |= {"kernelspec": _KERNEL, "language_info": {"name": "python"}}
+        nbformat.validate(content, relax_add_props=True)
+    except (KeyError, TypeError):
+        raise InputError(f"{path} is not a valid notebook: it has no metadata.") from None
+    except nbformat.ValidationError as error:
+        raise InputError(f"{path} is not a valid notebook: {error.message[:200]}.") from None
+    return nbformat.reads(json.dumps(content), 4)  # type: ignore[no-untyped-call]
 
 
 def execute(notebook: Any, parameters: dict[str, Any], folder: Path, blank: Result, cwd: Path | None = None) -> Result:

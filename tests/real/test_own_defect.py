@@ -1,5 +1,7 @@
 """A user's own notebook, and a fix made of edits."""
 
+import json
+
 import pytest
 
 from tests.support import result_in, workbook
@@ -19,6 +21,16 @@ def test_a_new_notebook_runs_beside_another_and_bundles(tmp_path):
     assert (done.returncode, verdicts) == (125, ["not-reproduced", "inconclusive"]), done.stderr
     assert "The block pool at step" in (tmp_path / "out/one/report.html").read_text()
     assert workbook("bundle", "out/one", cwd=tmp_path).returncode == 0
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_notebook_runs_as_windows_saves_it_and_with_its_metadata_stripped(tmp_path, encoding):
+    cell = {"cell_type": "code", "execution_count": None, "outputs": [], "metadata": {"tags": ["parameters"]}}
+    cell["source"] = 'vllm = "0.30.0"\nprint("caf" + "é")'
+    notebook = {"nbformat": 4, "nbformat_minor": 4, "metadata": {}, "cells": [cell]}
+    (tmp_path / "own.ipynb").write_text(json.dumps(notebook, ensure_ascii=False), encoding)
+    done = workbook("run", "own.ipynb", "--vllm", "0.30.0", cwd=tmp_path)
+    assert "café" in (tmp_path / "out/own/report.html").read_text(), done.stderr
 
 
 def default_length():

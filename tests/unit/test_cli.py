@@ -1,10 +1,11 @@
+import json
 import subprocess
 import sys
 from typing import Literal
 
 import pytest
 
-from tests.support import workbook
+from tests.support import ROOT, workbook
 from vllm_workbook.catalogue import defects
 from vllm_workbook.errors import InputError
 from vllm_workbook.folders import claim
@@ -49,6 +50,19 @@ def test_bad_input_gets_one_message_before_anything_is_installed(tmp_path, argum
     [message] = done.stderr.splitlines()
     assert words in message
     assert not list(tmp_path.glob("cache/builds/*")) and not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "words"),
+    [("nbformat", 4.0, "version 4"), ("metadata", None, "no metadata"), ("source", None, "None is not valid")],
+)
+def test_a_damaged_notebook_is_refused_before_anything_is_installed(tmp_path, key, value, words):
+    notebook = json.loads((ROOT / "notebooks/tutorial.ipynb").read_bytes())
+    (notebook if key in notebook else notebook["cells"][0])[key] = value
+    (tmp_path / "own.ipynb").write_text(json.dumps(notebook))
+    done = workbook("run", "own.ipynb", cwd=tmp_path, env={"VLLM_WORKBOOK_CACHE": str(tmp_path), "UV_OFFLINE": "1"})
+    [message] = done.stderr.splitlines()
+    assert (done.returncode, words in message, (tmp_path / "out").exists()) == (2, True, False), message
 
 
 def test_an_ascii_locale_can_print_any_message(tmp_path):

@@ -55,9 +55,7 @@ def check_script(options: CheckOptions) -> int:
     command = shlex.join(words + ["--", *script.arguments] * bool(script.arguments))
     blank = Result(defect="check", title=script.path.name, command=command)
 
-    import nbformat
-
-    from ..execute import execute, finish
+    from ..execute import execute, finish, read_notebook
 
     folder = claim(options.out)
     blank.save(folder)
@@ -81,7 +79,7 @@ def check_script(options: CheckOptions) -> int:
             "trace": options.trace,
         }
         parameters |= {name: value for name in ("device", "timeout") if (value := getattr(options, name))}
-        notebook = nbformat.read(PACKAGE / "report/templates/check.ipynb", as_version=4)  # type: ignore[no-untyped-call]
+        notebook = read_notebook(PACKAGE / "report/templates/check.ipynb")
         notebook.cells = [
             cell for cell in notebook.cells if options.trace or "trace" not in cell.metadata.get("tags", [])
         ]

@@ -97,6 +97,10 @@ def _plan(
 ) -> Plan:
     """Check all that can be checked without installing or running anything."""
     types = declared(defect.notebook)
+    if defect.own_notebook:
+        from ..execute import read_notebook
+
+        read_notebook(defect.own_notebook)
     own = {name: text for name, text in given if name in types}
     parameters = options | {name: parse(name, types[name][0], text) for name, text in own.items()}
     for name in (parameters.keys() | {"patches"} if patches else parameters.keys()) - types.keys():
@@ -155,9 +159,7 @@ def _attempt(plan: Plan, folder: Path, beside_others: bool) -> Verdict:
 
 
 def _execute(plan: Plan, folder: Path, prefix: str) -> Result:
-    import nbformat
-
-    from ..execute import execute, finish
+    from ..execute import execute, finish, read_notebook
 
     blank = Result(defect=plan.defect.id, title=plan.defect.title, command=plan.command)
     blank.save(folder)
@@ -175,7 +177,7 @@ def _execute(plan: Plan, folder: Path, prefix: str) -> Result:
         copies = copy_patches(plan.patches, folder)
         plan.parameters["patches"] = [os.path.relpath(folder / copy, (cwd or folder).resolve()) for copy in copies]
     with narrated(folder, prefix):
-        notebook = nbformat.read(plan.defect.notebook, as_version=4)  # type: ignore[no-untyped-call]
+        notebook = read_notebook(plan.defect.notebook)
         if plan.tests:
             add_upstream_tests(notebook, plan.tests)
         return execute(notebook, plan.parameters, folder, blank, cwd)
