@@ -61,7 +61,7 @@ def mismatches(expected: Any, value: Any, where: str = "") -> list[str]:
         for index, (want, got) in enumerate(zip(wanted, value, strict=False)):
             if not _accepts(want, got):
                 return [f"{subject}has {got!r:.80} at index {index}, not {want!r:.80}"]
-        return [f"{subject}has {len(value)} items, not {len(wanted)}"]
+        return [f"{subject}has length {len(value)}, not {len(wanted)}"]
     return [f"{subject}is {value!r:.80}, not {expected!r:.80}"]
 
 
