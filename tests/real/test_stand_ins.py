@@ -61,6 +61,28 @@ def test_the_engine_matches_transformers(tmp_path, release, model):
     assert case.control(generate, engine_args, REQUESTS, expect=right).detail == "the right answer"
 
 
+def generate_on_a_xeon(engine_args, requests):
+    import torch
+    from vllm import EngineArgs, LLMEngine
+
+    from vllm_workbook.inside import drive
+
+    reported = {**torch.cpu.get_capabilities(), "avx512_f": True, "avx512_bf16": True, "amx_tile": True}
+    torch.cpu.get_capabilities = lambda: reported
+    return drive(LLMEngine.from_engine_args(EngineArgs(**engine_args)), requests)
+
+
+@pytest.mark.parametrize("release", ["0.28.0", "0.30.0", "0.35.0"])
+def test_a_processor_with_more_instructions_gives_the_same_answers(release):
+    case = Case("priority-preemption", symptom=WrongAnswer(), vllm=release, device="cpu")
+    lm = case.models.for_requests("tiny", REQUESTS[:1], tiny="lfm2")
+    engine_args = Engine(model=lm.path, dtype="bfloat16", max_model_len=128, block_size=case.block_size)
+    engine_args |= {"skip_tokenizer_init": True, "max_num_seqs": 4, "kv_cache_memory_bytes": 2**26}
+    arm = case.control(generate_on_a_xeon, engine_args, REQUESTS[:1], expect=lm.answers(REQUESTS[:1]))
+    assert arm.detail == "the right answer"
+    assert "vLLM is told that the processor has no AVX-512 or AMX" in case.environment().html
+
+
 def in_each_precision(folder, requests):
     return [greedy_tokens(folder, requests, dtype) for dtype in ("float32", "float16", "bfloat16")]
 

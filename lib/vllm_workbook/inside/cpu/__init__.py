@@ -33,6 +33,7 @@ def install() -> None:
 
     for name, kernel in (kernels.STAND_INS | recurrent.STAND_INS | experts.STAND_INS).items():
         setattr(torch.ops._C, name, _disclosing(name, kernel))
+    _hide_instruction_sets(torch.cpu)
     when_imported("vllm.v1.worker.cpu_worker", _prepare_pipeline_stages)
     home = "vllm.utils" if hasattr(vllm.utils, "_maybe_force_spawn") else "vllm.utils.system_utils"
     when_imported(home, _fork_workers)
@@ -51,6 +52,19 @@ def _disclosing(name: str, kernel: Callable[..., Any]) -> Callable[..., Any]:
         return kernel(*args, **kwargs)
 
     return stand_in
+
+
+def _hide_instruction_sets(module: ModuleType) -> None:
+    """vLLM picks other kernels for these, and a verdict must not hang on the processor."""
+
+    def deny(supported: Callable[[], bool]) -> bool:
+        if supported():
+            disclose("override", "vLLM is told that the processor has no AVX-512 or AMX")
+        return False
+
+    for name in dir(module):
+        if name.startswith(("_is_avx512", "_is_amx")):
+            wrap(module, name)(deny)
 
 
 def _fork_workers(module: ModuleType) -> None:

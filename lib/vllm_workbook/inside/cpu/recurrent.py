@@ -146,5 +146,4 @@ STAND_INS: dict[str, Callable[..., Any]] = {
     "fused_gdn_gating_cpu": delta_gates,
     "chunk_gated_delta_rule_cpu": delta_prefill,
     "fused_sigmoid_gating_delta_rule_update_cpu": delta_decode,
-    "causal_conv1d_weight_pack": lambda weight: weight.unsqueeze(1).clone(),
 }
