@@ -2,14 +2,12 @@ import ast
 import base64
 import random
 import re
-import shutil
 import subprocess
 import sys
 import zipfile
 
 import pytest
 
-from tests.support import ROOT
 from tests.unit.test_patches import GIT
 from vllm_workbook import inside
 from vllm_workbook.errors import InputError
@@ -74,13 +72,6 @@ def test_a_result_that_cannot_be_trusted_is_refused(tmp_path, old, new, words):
     path.write_text(path.read_text().replace(old, new))
     with pytest.raises(InputError, match=words):
         bundle.write_bundle(tmp_path)
-
-
-def test_a_stored_format_1_folder_gives_a_bundle(tmp_path):
-    shutil.copytree(ROOT / "tests/data/format-1", tmp_path, dirs_exist_ok=True)
-    result, _ = bundle.write_bundle(tmp_path)
-    assert result.verdict == "fix-confirmed"
-    assert "def ask_adapters(" in (tmp_path / "repro.py").read_text()
 
 
 @pytest.mark.parametrize("name", inside.__all__)

@@ -1,6 +1,4 @@
-import json
 import re
-import shutil
 import socket
 from pathlib import Path
 
@@ -49,14 +47,6 @@ def test_a_host_name_is_removed_from_code_without_breaking_it(monkeypatch):
         redact_python("server = 'on server'\nserver.x  # server", redactor())
         == "server = 'on <host>'\nserver.x  # <host>"
     )
-
-
-def test_a_stored_format_1_result_opens_whole(tmp_path):
-    stored = ROOT / "tests/data/format-1/result.json"
-    shutil.copy(stored, tmp_path / "result.json")
-    assert Result.load(tmp_path).model_dump(exclude_unset=True) == json.loads(stored.read_text())
-    write_page(tmp_path)
-    assert "fix-confirmed" in (tmp_path / "report.html").read_text()
 
 
 @pytest.mark.parametrize("path", sorted(NOTEBOOKS.glob("*.ipynb")), ids=lambda path: path.stem)

@@ -1,0 +1,39 @@
+"""Result folders that commit ed692b5 wrote. Only their machine's paths were replaced, as a bundle replaces them."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import ROOT, result_in, workbook
+from vllm_workbook.result import Result
+
+STORED = ROOT / "tests/data/format-1"
+
+
+@pytest.fixture(params=["run", "check"])
+def folder(request, tmp_path):
+    return shutil.copytree(STORED / request.param, tmp_path / "stored")
+
+
+def test_it_opens_whole(folder):
+    assert Result.load(folder).model_dump(exclude_unset=True) == json.loads((folder / "result.json").read_text())
+
+
+def test_it_bundles_into_a_script_with_no_undefined_name(folder):
+    done = workbook("bundle", folder, cwd=folder)
+    assert done.stdout.startswith("fix-confirmed"), done.stderr
+    undefined = [sys.executable, "-m", "ruff", "check", "--isolated", "--select=F821", folder / "repro.py"]
+    assert subprocess.run(undefined).returncode == 0
+
+
+@pytest.mark.build
+def test_its_script_fails_on_stock_and_passes_with_its_patch(folder, tmp_path):
+    assert workbook("bundle", folder, cwd=folder).returncode == 0
+    workbook("check", folder / "repro.py", "--vllm", "0.30.0", "--patch", folder / "patches/fix.patch", cwd=tmp_path)
+    result = result_in(tmp_path / "out")
+    assert result["verdict"] == "fix-confirmed"
+    [was] = [arm for arm in result_in(folder)["arms"] if arm["role"] == "stock"]
+    assert result["arms"][0]["detail"] == was["detail"]
