@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .case import Case
     from .check import Check
-    from .expectations import AllDifferent, Prefix, Raises, Stalls, WrongAnswer
+    from .judging.expectations import AllDifferent, Prefix, Raises, Stalls, WrongAnswer
     from .models import request
     from .runner.job import Engine
     from .trace import first_difference, invariants, read_trace
@@ -36,7 +36,7 @@ _HOMES = {
     "Check": "check",
     "Engine": "runner.job",
     "request": "models",
-} | dict.fromkeys(["AllDifferent", "Prefix", "Raises", "Stalls", "WrongAnswer"], "expectations")
+} | dict.fromkeys(["AllDifferent", "Prefix", "Raises", "Stalls", "WrongAnswer"], "judging.expectations")
 _HOMES |= dict.fromkeys(["first_difference", "invariants", "read_trace"], "trace")
 
 

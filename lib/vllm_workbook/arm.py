@@ -9,6 +9,7 @@ from IPython.core.getipython import get_ipython
 
 from .errors import InputError
 from .report.cards import Card, show
+from .results.result import ArmRecord
 from .trace import empty_trace, read_trace
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ class Arm:
     log: Path | None = None
     _shown_in: int | None = field(default=None, repr=False)
     _trace: Path | str | None = field(default=None, repr=False)  # its file, or why it has none; None if it never ran
+    _record: ArmRecord | None = field(default=None, repr=False)  # None if it was skipped
 
     @functools.cached_property
     def trace(self) -> "DataFrame":

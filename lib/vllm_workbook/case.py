@@ -10,23 +10,22 @@ from typing import Any, Literal, TypedDict, Unpack
 from IPython.core.getipython import get_ipython
 
 from .arm import Arm
-from .bench import Bench
 from .builds.apply import apply_patches
 from .builds.extras import extra_packages
 from .builds.patches import read_patch
 from .catalogue import VERDICT_ONLY, Defect, find_defect
 from .errors import InputError, unknown
-from .expectations import ANYTHING, Symptom
-from .fix import MISFIT, Fix
+from .experiment.experiment import Experiment
+from .experiment.subjects import ScenarioSubject
+from .experiment.upstream_tests import run_upstream_tests
 from .inside.settings import smallest_block
-from .judge import judge
+from .judging.expectations import ANYTHING, Symptom
 from .models import Models
 from .report import cards, excerpts
-from .result import ArmRecord, Level, Role
+from .results import scenario as stored
+from .results.result import ArmRecord, Level, Role
+from .results.run import Run
 from .runner.job import Engine, Job
-from .runner.run import Run
-from .sharing.scenario import Scenario as StoredScenario
-from .upstream.running import run_upstream_tests
 from .upstream.tree import tidy_paths
 
 Scenario = Callable[..., Any]
@@ -77,23 +76,21 @@ class Case:
         for path in paths:
             read_patch(path)  # before a slow install
         self._symptom, self._depth, self._trace = symptom, depth, trace
-        self._bench = Bench(defect, self._defect.title, vllm or self._defect.release, device, timeout)
-        self._fix = Fix(self._bench, self._defect, [path.expanduser().absolute() for path in paths], fix)
+        self._experiment = Experiment(defect, self._defect.title, vllm or self._defect.release, device, timeout)
+        self._experiment.take_patches(paths, self._defect, wanted=fix)
         self._origins: dict[str, _Origin | None] = {}  # by log
-        self._kept: tuple[tuple[bool, ...], str] = (), ""
-        self.models = Models(self._bench, self._defect)
-        if paths:
-            self._fix.build()  # a bad patch should not cost the user the stock arms' time
+        self._scenarios: dict[str, stored.Scenario] = {}  # of the stock arms, by log
+        self.models = Models(self._experiment, self._defect)
 
     @property
     def block_size(self) -> int:
         """The smallest KV cache block that this release takes on this device."""
-        return smallest_block(self._bench.device.kind, self._bench.stock.version)
+        return smallest_block(self._experiment.device.kind, self._experiment.stock.version)
 
     @property
     def folder(self) -> Path:
         """Where result.json and the logs are."""
-        return self._bench.folder
+        return self._experiment.folder
 
     def control(self, scenario: Scenario, *arguments: Any, expect: Any, **options: Unpack[ArmOptions]) -> Arm:
         """Run on stock with the trigger taken away. It must be healthy."""
@@ -120,50 +117,53 @@ class Case:
 
     def source(self, file: str, around: str, before: int = 3, after: int = 3) -> cards.Card:
         """The stock build's own lines, around the first that contains `around`."""
-        return excerpts.excerpt(self._bench.stock, file, around, before, after)
+        return excerpts.excerpt(self._experiment.stock, file, around, before, after)
 
     def patch(self, name: str | None = None) -> cards.Card:
         """The fix in play, or the catalogued patch of that name."""
         if name is not None:
-            return excerpts.diffs([read_patch(self._defect.patch(name, self._bench.stock.version))], folded=True)
-        patches = self._fix.patches()
-        return excerpts.diffs(patches) if patches else cards.note(f"There is no patch to show: {self._fix.why_none}.")
+            return excerpts.diffs([read_patch(self._defect.patch(name, self._experiment.stock.version))], folded=True)
+        patches = self._experiment.fix.patches()
+        return (
+            excerpts.diffs(patches)
+            if patches
+            else cards.note(f"There is no patch to show: {self._experiment.fix.why_none}.")
+        )
 
     def edit(self, file: str) -> Path:
         """An editable copy of one of stock's files. From now on, the changes in such copies are the fix."""
-        path = self._fix.edit(file)
+        path = self._experiment.fix.edit(file)
         cards.show(cards.Card(f"Edit {path}", cards.part("link", "Edit and save", str(path))))
         return path
 
     def save_patch(self, path: str | Path) -> cards.Card:
         """Write the edits as a patch that `git apply` takes at the top of a vLLM checkout, and show it."""
-        return excerpts.diffs([self._fix.save(Path(path).expanduser())])
+        return excerpts.diffs([self._experiment.fix.save(Path(path).expanduser())])
 
     def upstream_tests(self, paths: Sequence[str]) -> cards.Card:
         """Run these of vLLM's own tests on stock and on the fix. One that the fix breaks makes it `fix-failed`."""
         wanted = tidy_paths(paths)
-        if (why := self._why_skip("fixed", {})) or not (fixed := self._fix.build()):
+        if (why := self._why_skip("fixed", {})) or not (fixed := self._experiment.fixed_build()):
             return cards.note(f"The upstream tests are skipped: {why}.")
-        return run_upstream_tests(self._bench, fixed, self._bench.source, self._fix.patches(), wanted)
+        return cards.upstream_tests(run_upstream_tests(self._experiment, fixed, self._experiment.source, wanted))
 
     def verdict(self) -> cards.Card:
-        self._fix.forget_if_changed()
-        self._bench.decide(fix_in_play=bool(self._fix.patches()))
-        result = self._bench.result
-        if result.verdict == "reproduced" and self._fix.misfit:
-            self._bench.conclude("reproduced", f"{result.reason} ({MISFIT})")
-        return cards.verdict(result)
+        """Show the verdict and its evidence. If the fix seems to work, run the controls on it and stock again."""
+        self._experiment.decide()
+        return cards.verdict(self._experiment.result)
 
     def bundle(self, folder: str | Path) -> cards.Card:
         """Write pr-comment.md, repro.py and evidence.zip into `folder`, for the arms so far."""
         from .sharing.bundle import write_bundle
 
         self.verdict()
-        links = [str(Path(folder, file.name)) for file in write_bundle(self.folder, Path(folder).expanduser())[1]]
-        return cards.joined([cards.Card(link, cards.part("link", "Wrote", link)) for link in links])
+        bundled = write_bundle(self.folder, Path(folder).expanduser())
+        links = [str(Path(folder, file.name)) for file in bundled.files]
+        shown = [cards.Card(link, cards.part("link", "Wrote", link)) for link in links]
+        return cards.joined([*shown, *map(cards.note, bundled.notes)])
 
     def environment(self) -> cards.Card:
-        return cards.environment(self._bench.result)
+        return cards.environment(self._experiment.result)
 
     def _why_skip(self, role: Role, options: ArmOptions, extra: bool = False) -> str | None:
         if options.get("depth") == "full" and self._depth != "full":
@@ -172,10 +172,10 @@ class Case:
             return "only the verdict was asked for"
         if role != "fixed":
             return None
-        failing = any(arm.role == "stock" and arm.outcome == "symptom" for arm in self._bench.result.arms)
-        if self._fix.patches() and not failing:
+        experiment = self._experiment
+        if experiment.fix.in_play and not experiment.has_something_to_cure:
             return "stock has shown no symptom to fix"
-        return None if self._fix.build() else self._fix.why_none
+        return None if experiment.fixed_build() else experiment.fix.why_none
 
     def _arm(
         self,
@@ -195,64 +195,74 @@ class Case:
             arm = Arm(label, "skipped", why, cards.note(f"The {role} arm {label!r} is skipped: {why}."))
             return arm if extra else arm._show()
         if packages := options.get("packages"):
-            job = replace(job, import_paths=(str(extra_packages(self._bench.stock, packages)),))
-        traced = options.get("trace", self._trace)
-        record, ran = self._run(role, label, job, expect, rival, traced)
+            job = replace(job, import_paths=(str(extra_packages(self._experiment.stock, packages)),))
         expected = expect.value if isinstance(expect, Arm) else expect
-        outcome, detail = judge(ran, expected, options.get("symptom", self._symptom), self._bench.hang_counts())
-        record.outcome, record.detail, record.level = outcome, " ".join(detail.split()), options.get("level", "engine")
-        if role == "stock" and not extra:
-            self._keep_for_bundle(record, job, expected)
-        self._record(record, self._bench.result.extras if extra else self._bench.result.arms)
+        subject = ScenarioSubject(job, expected, options.get("symptom", self._symptom), options.get("level", "engine"))
+        traced = options.get("trace", self._trace)
+        if isinstance(expect, Arm) and expect.outcome != "healthy":
+            why = f"it needs the answer of {expect.label!r}, which is not healthy: {expect.detail}"
+            record, ran = self._experiment.not_run(role, label, subject, why)
+        else:
+            record, ran = self._run(role, label, subject, rival, traced)
+        self._record(record, subject, extra)
         records: dict[str, list[Any]] = {}
         for name, value in ran.events.get("record", []):
             records.setdefault(name, []).append(value)
         card = cards.arm(record, expected)
         arm = Arm(label, record.outcome, record.detail, card, ran.value, records, self.folder / record.log)
-        if record.trace or record.warning or not traced:
-            arm._trace = self.folder / record.trace if record.trace else record.warning or "it ran without trace=True"
+        arm._record = record
+        if record.trace:
+            arm._trace = self.folder / record.trace
+        elif "trace-error" in ran.events or not traced:
+            arm._trace = record.warning if traced else "it ran without trace=True"
         return arm if extra else arm._show()
 
     def _run(
-        self, role: Role, label: str, job: Job, expect: Any, rival: str | None, traced: bool
+        self, role: Role, label: str, subject: ScenarioSubject, rival: str | None, traced: bool
     ) -> tuple[ArmRecord, Run]:
-        bench, build = self._bench, self._bench.stock
-        if isinstance(expect, Arm) and expect.outcome != "healthy":
-            why = f"it needs the answer of {expect.label!r}, which is not healthy: {expect.detail}"
-            return bench.not_run(role, label, job, why)
+        experiment, build = self._experiment, self._experiment.stock
         if rival not in (None, "fix"):
             patch = read_patch(self._defect.patch(str(rival), build.version))
             try:
                 build = apply_patches(build, [patch])
             except InputError as error:
-                return bench.not_run(role, label, job, str(error))
+                return experiment.not_run(role, label, subject, str(error))
         elif role == "fixed":
-            build = self._fix.build() or build
-        return bench.run(role, label, job, build, traced)
+            build = experiment.fixed_build() or build
+        return experiment.run(role, label, subject, build, traced=traced)
 
-    def _keep_for_bundle(self, record: ArmRecord, job: Job, expected: Any) -> None:
-        """repro.py is made from one stock arm: the first with the symptom, at engine level if there is one."""
-        rank = (record.outcome == "symptom", record.level == "engine")
-        if rank > self._kept[0] or record.label == self._kept[1]:
-            self._kept = rank, record.label
-            engines = [index for index, argument in enumerate(job.arguments) if isinstance(argument, Engine)]
-            fields = {name: getattr(job, name) for name in ("source", "function", "arguments", "env")}
-            stored = StoredScenario(
-                label=record.label, engines=engines, expected=repr(expected), models=self.models._recipes, **fields
-            )
-            stored.save(self.folder)
-
-    def _record(self, record: ArmRecord, arms: list[ArmRecord]) -> None:
-        """Running a JupyterLab cell again replaces its arms, except true repeats, which must agree."""
+    def _record(self, record: ArmRecord, subject: ScenarioSubject, extra: bool) -> None:
+        """Running a JupyterLab cell again replaces its arms, except true repeats, which are counted."""
         origin = self._origins[record.log] = _current_cell()
 
-        def outdated(earlier: ArmRecord) -> bool:
-            was = self._origins[earlier.log]
+        def is_outdated(earlier: ArmRecord) -> bool:
+            was = self._origins.get(earlier.log)
             rerun = origin and was and was.cell == origin.cell and was.execution != origin.execution
             return bool(rerun) and (earlier.inputs != record.inputs or earlier.outcome == "could-not-run")
 
-        arms[:] = [earlier for earlier in arms if not outdated(earlier)] + [record]
-        self._bench.reopen()
+        self._experiment.drop(is_outdated)
+        self._experiment.add(record, extra)
+        if record.role == "stock" and not extra:
+            job = subject.job
+            self._scenarios[record.log] = stored.Scenario(
+                label=record.label,
+                source=job.source,
+                function=job.function,
+                arguments=job.arguments,
+                engines=[index for index, argument in enumerate(job.arguments) if isinstance(argument, Engine)],
+                env=job.env,
+                expected=repr(subject.expected),
+                models=self.models._recipes,
+            )
+        self._keep_for_bundle()
+
+    def _keep_for_bundle(self) -> None:
+        """repro.py is made from one stock arm: the first with the symptom, at engine level if there is one."""
+        stock = [arm for arm in self._experiment.result.arms if arm.role == "stock"]
+        best = max(stock, key=lambda arm: (arm.outcome == "symptom", arm.level == "engine"), default=None)
+        texts = {stored.FILE: self._scenarios[best.log].model_dump_json()} if best else {}
+        self._experiment.records.keep_sources(texts)
+        self._experiment.records.reopen()
 
 
 def _current_cell() -> _Origin | None:

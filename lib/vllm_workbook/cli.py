@@ -77,17 +77,27 @@ def _over_releases(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
+def _is_one_more(option: str, word: str) -> bool:
+    if option == "--patch":
+        return word.lower().endswith((".patch", ".diff"))
+    return option == "--upstream-tests" and word not in defects()
+
+
 class _TakesPaths(click.Command):
-    """click gives an option a fixed number of values, and --upstream-tests takes all up to the next option."""
+    """click gives an option one value. --upstream-tests takes all up to the next option, and --patch all patches."""
 
     def parse_args(self, context: click.Context, words: list[str]) -> list[str]:
         spread: list[str] = []
         for position, word in enumerate(words):
             if word == "--":
                 return super().parse_args(context, spread + words[position:])
-            more = spread[-2:-1] == ["--upstream-tests"] and not word.startswith("-") and word not in defects()
-            joined = word.startswith("--upstream-tests=")
-            spread += word.split("=", 1) if joined else ["--upstream-tests"] * more + [word]
+            option = spread[-2] if len(spread) > 1 and not word.startswith("-") else None
+            if word.startswith(("--upstream-tests=", "--patch=")):
+                spread += word.split("=", 1)
+            elif option is not None and _is_one_more(option, word):
+                spread += [option, word]
+            else:
+                spread.append(word)
         return super().parse_args(context, spread)
 
 
@@ -168,7 +178,7 @@ def run(
 @click.option("--fixed", metavar="BUILD", help="Another build to take as the fix.")
 @_upstream_tests
 @_symptom
-@click.option("--repeat", type=int, default=1, metavar="N", help="Run each arm N times. The runs must agree.")
+@click.option("--repeat", type=int, default=1, metavar="N", help="Run each arm N times, for a race.")
 @click.option("--trace", is_flag=True, help="Record each scheduler step, and check the invariants.")
 @click.option("--out", type=Path, default="out", metavar="DIR", help="Where the results go (out).")
 @_device
@@ -214,8 +224,8 @@ def bundle(folder: Path) -> None:
     """Write pr-comment.md, repro.py and evidence.zip into a result folder. Nothing is posted."""
     from .sharing.bundle import write_bundle
 
-    result, files = write_bundle(folder)
-    print(f"{result.verdict}. Read these before you share them:", *files, sep="\n")
+    bundled = write_bundle(folder)
+    print(f"{bundled.verdict}. Read these before you share them:", *bundled.files, *bundled.notes, sep="\n")
 
 
 @workbook.command()

@@ -15,10 +15,11 @@ from papermill.exceptions import PapermillExecutionError
 
 from .errors import InputError
 from .folders import RESULT_FOLDER
+from .judging.causes import with_next_step
 from .lifetime import dies_with_us
 from .report.page import write_page
 from .report.stills import keep_stills
-from .result import Result
+from .results.result import Result
 
 _KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
 
@@ -91,7 +92,8 @@ def finish(folder: Path, blank: Result, stopped: str | None) -> Result:
     result = Result.load(folder)
     result.command = blank.command
     if stopped:
-        result.verdict, result.reason = "inconclusive", " ".join(stopped.split())
+        result.verdict, result.cause = "inconclusive", "lacks-feature" if result.lacks else "stopped"
+        result.reason, result.evidence = with_next_step(result.cause, " ".join(stopped.split())), []
     result.save(folder)
     if (path := folder / "notebook.ipynb").exists():
         notebook = nbformat.read(path, as_version=4)  # type: ignore[no-untyped-call]

@@ -107,10 +107,10 @@ def _where(options: argparse.Namespace, variables: dict[str, Any], log: Path) ->
     patches = [read_patch(Path(path)) for path in options.patch]
     named = variables.get(options.build, options.build)
     if isinstance(named, Case):
-        build = named._fix.build() if options.fixed else named._bench.stock
+        build = named._experiment.fixed_build() if options.fixed else named._experiment.stock
         if build is None:
-            raise InputError(f"--fixed cannot be used: {named._fix.why_none}.")
-        device = choose_device(options.device, build, log) if options.device else named._bench.device
+            raise InputError(f"--fixed cannot be used: {named._experiment.fix.why_none}.")
+        device = choose_device(options.device, build, log) if options.device else named._experiment.device
     elif options.fixed:
         raise InputError("--fixed takes the fix of a Case, so name one. For a build, give --patch.")
     else:

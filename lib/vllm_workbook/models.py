@@ -9,19 +9,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .bench import Bench
 from .catalogue import Defect
 from .errors import InputError, SetupError
+from .experiment.experiment import Experiment
 from .hub import fetch, hub_id_of
 from .inside.models.counting import PROMPT_TOKENS, build_counting_model
 from .inside.models.majority import build_majority_model
 from .inside.models.pets import build_adapters, build_pet_model
 from .inside.models.reference import write_reference
 from .locations import made_once
+from .results.scenario import Recipe
 from .runner.devices import Device
 from .runner.job import Job
 from .runner.run import run
-from .sharing.scenario import Recipe
 
 Request = dict[str, Any]
 _PREPARATION_SECONDS = 1800  # not the arms' limit: a user who shortens that still wants a model
@@ -70,8 +70,8 @@ def chosen_adapters(names: Sequence[str], model: str, defect: Defect) -> list[Pa
 class Models:
     """Each `name` is "tiny", "upstream", a Hugging Face Hub id or a folder."""
 
-    def __init__(self, bench: Bench, defect: Defect) -> None:
-        self._bench, self._defect = bench, defect
+    def __init__(self, experiment: Experiment, defect: Defect) -> None:
+        self._experiment, self._defect = experiment, defect
         self._recipes: dict[str, Recipe] = {}
 
     def for_requests(self, name: str, requests: Sequence[Request], *, tiny: str) -> Model:
@@ -99,12 +99,12 @@ class Models:
 
     def _note(self, what: str, name: str, folders: list[Path]) -> None:
         self._recipes |= {str(folder): Recipe(hub_id=hub_id) for folder in folders if (hub_id := hub_id_of(folder))}
-        self._bench.result.environment[what] = f"{name}; weights' SHA-256 {_files_hash(folders, '*.safetensors')}"
+        self._experiment.result.environment[what] = f"{name}; weights' SHA-256 {_files_hash(folders, '*.safetensors')}"
 
     def _built(self, builder: Callable[..., None], *arguments: Any, depends_on: str = "") -> Path:
         """The folder that `builder` fills, made once for each version of it, its inputs and the build."""
         source = Path(inspect.getfile(builder)).read_text()
-        recipe = [source, builder.__name__, arguments, self._bench.stock.key, depends_on]
+        recipe = [source, builder.__name__, arguments, self._experiment.stock.key, depends_on]
         made = made_once("models", recipe, lambda folder: self._prepare(builder, folder, *arguments))
         self._recipes[str(made)] = Recipe(
             module=builder.__module__, builder=builder.__name__, arguments=list(arguments)
@@ -112,8 +112,8 @@ class Models:
         return made
 
     def _prepare(self, function: Callable[..., None], *arguments: Any) -> None:
-        job, log = Job.of(function, *arguments, uses_vllm=False), self._bench.log_for(function.__name__)
-        ran = run(job, self._bench.stock, Device("cpu"), log, _PREPARATION_SECONDS)
+        job, log = Job.of(function, *arguments, uses_vllm=False), self._experiment.records.new_log(function.__name__)
+        ran = run(job, self._experiment.stock, Device("cpu"), log, _PREPARATION_SECONDS)
         if ran.ending != "returned":
             raise SetupError(f"The model could not be prepared: {ran.detail} (see logs/{log.name})")
 

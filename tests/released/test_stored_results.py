@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from tests.support import ROOT, result_in, workbook
-from vllm_workbook.result import Result
+from vllm_workbook.results.result import Result
 
 STORED = ROOT / "tests/data/format-1"
 

@@ -11,7 +11,7 @@ import pytest
 from tests.unit.test_patches import GIT
 from vllm_workbook import inside
 from vllm_workbook.errors import InputError
-from vllm_workbook.result import ArmRecord, PatchRecord, Result, ScriptRecord
+from vllm_workbook.results.result import ArmRecord, PatchRecord, Result, ScriptRecord
 from vllm_workbook.sharing import bundle
 from vllm_workbook.sharing.comment import GITHUB_LIMIT
 from vllm_workbook.sharing.flatten import helpers

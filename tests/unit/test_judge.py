@@ -1,7 +1,7 @@
 import pytest
 
 from vllm_workbook import AllDifferent, Prefix, Raises, Stalls, WrongAnswer
-from vllm_workbook.expectations import mismatches
+from vllm_workbook.judging.expectations import mismatches
 from vllm_workbook.judge import judge
 from vllm_workbook.runner.failures import Failure, Frame, logged_failures, root_cause
 from vllm_workbook.runner.run import Run

@@ -8,8 +8,8 @@ import pytest
 from tests.support import ROOT
 from vllm_workbook.locations import NOTEBOOKS
 from vllm_workbook.report.page import write_page
-from vllm_workbook.report.redact import redact_python, redactor
-from vllm_workbook.result import ArmRecord, Result
+from vllm_workbook.results.redact import redact_python, redactor
+from vllm_workbook.results.result import ArmRecord, Result
 
 HOSTILE = "<script>alert(1)</script> ``` \x1b[31mred"
 

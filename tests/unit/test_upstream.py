@@ -1,7 +1,7 @@
 import pytest
 
-from vllm_workbook.result import UpstreamRecord
-from vllm_workbook.upstream.compare import Results, compare, weigh
+from vllm_workbook.results.result import UpstreamRecord
+from vllm_workbook.judging.upstream import Results, compare, weigh
 from vllm_workbook.upstream.tree import tidy_paths
 
 A, B = "tests/a.py::a", "tests/b.py::b"

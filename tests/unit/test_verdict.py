@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from vllm_workbook.result import ArmRecord
-from vllm_workbook.verdict import decide, exit_status
+from vllm_workbook.results.result import ArmRecord
+from vllm_workbook.judging.verdict import decide, exit_status
 
 OUTCOMES = ["healthy", "symptom", "other-failure", "could-not-run"]
 SEEN = {"the trigger was reached": True}

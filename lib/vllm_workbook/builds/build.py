@@ -21,6 +21,15 @@ class Build:
     patched_names: frozenset[str] = frozenset()  # the changes that come from patches, not from a checkout
     notes: tuple[str, ...] = ()
     checkout: str = ""
+    # What its processes report on: the line and column of statements by file, and files for being loaded at all.
+    watched_statements: dict[str, list[list[int]]] = field(default_factory=dict)
+    watched_files: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        if self.checkout:
+            return f"a checkout of vLLM {self.version}"
+        return f"vLLM {self.version}, official wheel" if self.release else f"vLLM {self.version}, existing interpreter"
 
     @property
     def key(self) -> str:

@@ -64,6 +64,13 @@ def read_patch(path: Path) -> Patch:
     return parse_patch(path.name, raw)
 
 
+def stored_names(patches: list[Patch]) -> list[str]:
+    """Where a result folder keeps them."""
+    if len({patch.name for patch in patches}) == len(patches):
+        return [f"patches/{patch.name}" for patch in patches]
+    return [f"patches/{number}-{patch.name}" for number, patch in enumerate(patches, 1)]
+
+
 def parse_patch(name: str, raw: bytes) -> Patch:
     try:
         return _parse(name, raw)

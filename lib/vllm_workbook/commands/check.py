@@ -9,13 +9,14 @@ from ..builds.apply import apply_patches
 from ..builds.sources import find, name_of, obtain
 from ..check import check_options
 from ..errors import InputError, SetupError
+from ..experiment.fix import SAME_BUILDS
 from ..folders import REPLACED, claim
+from ..judging.verdict import exit_status
 from ..locations import PACKAGE, progress
-from ..result import Result
+from ..results.result import Result
 from ..runner.devices import survey
 from ..runner.script import Script
 from ..upstream.cell import add_upstream_tests
-from ..verdict import exit_status
 from .outcome import copy_patches, gather_patches, gather_tests, narrated, patch_words, short, try_early
 
 
@@ -45,6 +46,8 @@ def check_script(options: CheckOptions) -> int:
     source, other = find(options.vllm), find(options.fixed) if options.fixed else None
     patches = gather_patches(options.patches, options.pull_requests)
     try_early(source, patches)
+    if other is not None and other == source:
+        raise InputError(SAME_BUILDS)
     tests = gather_tests(options.upstream_tests, other or source, patches, has_fix=bool(patches or other))
 
     words = ["vllm-workbook", "check", script.path.name, "--vllm", name_of(source), *patch_words(patches)]

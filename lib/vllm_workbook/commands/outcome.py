@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..builds.apply import apply_patches
-from ..builds.patches import Patch, read_patch
+from ..builds.patches import Patch, read_patch, stored_names
 from ..builds.pull_request import fetch_pull_request, pull_request_number
 from ..builds.sources import Source, is_at_hand, obtain
 from ..errors import InputError
 from ..locations import progress
 from ..repeating import every
-from ..result import Result
+from ..results.result import Result
 from ..upstream.tree import check_tests, tidy_paths
 
 
@@ -46,8 +46,7 @@ def patch_words(patches: list[Patch]) -> list[str]:
 
 def copy_patches(patches: list[Patch], folder: Path) -> list[str]:
     """The notebook reads the copies, so it runs again from its folder and holds none of the user's paths."""
-    numbered = len({patch.name for patch in patches}) < len(patches)
-    paths = [f"patches/{f'{number}-' * numbered}{patch.name}" for number, patch in enumerate(patches, 1)]
+    paths = stored_names(patches)
     for patch, path in zip(patches, paths, strict=True):
         (folder / "patches").mkdir(exist_ok=True)
         (folder / path).write_bytes(patch.raw)
@@ -66,10 +65,12 @@ def narrated(folder: Path, prefix: str = "") -> contextlib.AbstractContextManage
         with contextlib.suppress(OSError, ValueError):
             result = Result.load(folder)
             lines = {"device": f"  on {result.environment['Device']}"} if result.environment else {}
-            for arm in result.arms + result.extras:
-                role = arm.role if arm in result.arms else "extra"
+            for arm in sorted(result.arms + result.extras + result.rechecks, key=lambda arm: arm.log):
+                if arm.purpose == "round":
+                    continue
+                role = "extra" if arm in result.extras else arm.role
                 detail = "" if arm.outcome == "healthy" else f": {arm.detail}"
-                lines[arm.log] = f"  {role:<7} {arm.label} ({arm.seconds:.0f} s) -> {arm.outcome}{detail}"
+                lines[arm.log] = f"  {role:<7} {arm.title} ({arm.seconds:.0f} s) -> {arm.outcome}{detail}"
             lines |= {found.logs[0]: f"  {found.summary}" for found in result.upstream_tests}
             for key in [key for key in lines if key not in said]:
                 said.add(key)

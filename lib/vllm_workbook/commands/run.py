@@ -17,13 +17,13 @@ from ..builds.sources import Source, find, name_of, obtain
 from ..catalogue import Defect, defects, find_defect_or_notebook
 from ..errors import InputError, SetupError, unknown
 from ..folders import claim, reserve
+from ..judging.verdict import exit_status
 from ..locations import progress
 from ..models import chosen_adapters, chosen_model
 from ..parameters import declared, parse
-from ..result import Result, Verdict
+from ..results.result import Result, Verdict
 from ..runner.devices import survey
 from ..upstream.cell import add_upstream_tests
-from ..verdict import exit_status
 from .outcome import copy_patches, gather_patches, gather_tests, narrated, patch_words, short, try_early
 from .workers import job_count, workers
 

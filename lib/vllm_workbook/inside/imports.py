@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
+from .hooks import passed_on
+
 # In order: [module] for an import, and [variable, value] for a change to the environment.
 Trail = list[list[Any]]
 
@@ -50,11 +52,11 @@ class Watcher(importlib.abc.MetaPathFinder):
         def reading(mapping: Any, name: Any) -> Any:
             if self._is_watched(_caller()):
                 self.read.add(os.fsdecode(name))
-            return get(mapping, name)
+            return passed_on(get, mapping, name)
 
         def changing(mapping: Any, name: Any, *value: Any) -> None:
             before = dict(mapping._data)
-            put(mapping, name, *value) if value else remove(mapping, name)
+            passed_on(put if value else remove, mapping, name, *value)
             if mapping._data != before and self._is_watched(_caller()):
                 self._trail.append([os.fsdecode(name), os.fsdecode(*value) if value else None])
 

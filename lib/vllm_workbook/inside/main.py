@@ -1,13 +1,11 @@
 """An arm's first process: say which vLLM this is, call the scenario, and write down how it ended."""
 
-import faulthandler
 import hashlib
 import importlib.metadata
 import json
 import linecache
 import os
 import platform
-import signal
 import sys
 import traceback
 from pathlib import Path
@@ -15,6 +13,8 @@ from types import ModuleType
 from typing import Any
 
 from .events import emit
+from .observe import begin_run
+from .observe.errors import describe
 from .tracer import trace_if_asked
 
 SCENARIO_FILE = "<scenario>"
@@ -42,25 +42,6 @@ def describe_build(package: Path, patched: list[str]) -> dict[str, Any]:
     }
 
 
-def describe(error: BaseException) -> dict[str, Any]:
-    frames = [(f.filename, f.lineno, f.name, f.line) for f in traceback.extract_tb(error.__traceback__)]
-    if isinstance(error, SyntaxError):
-        frames.append((error.filename or "", error.lineno, "<module>", (error.text or "").strip()))
-    causes: list[str] = []
-    cause: BaseException | None = error
-    while cause and (cause := cause.__cause__) and len(causes) < 5:
-        causes.append(f"{type(cause).__name__}: {str(cause)[:500]}")
-    return {
-        "causes": causes,
-        "type": type(error).__name__,
-        "message": str(error)[:2000],
-        "frames": [
-            {"file": file, "line": line or 0, "function": function, "code": code or ""}
-            for file, line, function, code in frames
-        ],
-    }
-
-
 def call(job: dict[str, Any]) -> Any:
     source = job["source"]
     linecache.cache[SCENARIO_FILE] = (len(source), None, source.splitlines(True), SCENARIO_FILE)
@@ -70,14 +51,13 @@ def call(job: dict[str, Any]) -> Any:
 
 
 def main(folder: Path) -> None:
-    faulthandler.enable()
-    faulthandler.register(signal.SIGUSR1)  # sent at the time limit
     job = json.loads((folder / "job.json").read_text())
     sys.path += job["import_paths"]
     try:
-        trace_if_asked()
+        trace_if_asked()  # a warm parent started without the variable
         if job["uses_vllm"]:
             emit("identity", identify(job["patched"]))
+            begin_run()
         ending = json.dumps({"value": call(job)})
         if len(ending) > VALUE_LIMIT:
             raise ValueError(f"the scenario returned more than {VALUE_LIMIT >> 20} MiB of JSON")

@@ -14,6 +14,7 @@ from typing import Any
 from .forking import serve_forks
 from .imports import Trail, Watcher, follow, is_vllm
 from .main import main as run_arm
+from .observe import take_up
 
 # Fixed lists, so that what an arm finds imported never depends on the arms before it. None of these looks at an
 # engine's settings when imported. On CUDA, the workers' modules would start the driver.
@@ -72,6 +73,7 @@ def main(folder: Path) -> None:
         moved = {str(base): str(folder), str(base / "site"): str(folder / "site")}
         sys.path[:] = [moved.get(entry, entry) for entry in sys.path]
         importlib.invalidate_caches()
+        take_up(folder / "site")
         gc.disable()
         plan = json.loads((folder / "job.json").read_text())
     variables_read = _import_vllm(plan, followed)

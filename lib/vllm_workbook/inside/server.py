@@ -9,7 +9,6 @@ import socket
 import sys
 import threading
 import time
-import traceback
 import urllib.error
 import urllib.request
 from collections.abc import Iterator
@@ -25,6 +24,10 @@ _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 class ServerDied(Exception):
     """The workbook follows this to the exception in the server's log."""
+
+
+class BadStatus(AssertionError):
+    """The server did not answer 200. This counts as one of the scenario's own checks."""
 
 
 class Server:
@@ -119,7 +122,7 @@ class Server:
     def _expect_ok(self, path: str, body: dict[str, Any] | None = None) -> str:
         status, text = self._call(path, body)
         if status != 200:
-            raise AssertionError(f"{path} answered {status}: {text}")
+            raise BadStatus(f"{path} answered {status}: {text}")
         return text
 
 
@@ -142,8 +145,8 @@ def _become_server(arguments: list[str], output: int) -> NoReturn:
         status = 0
     except SystemExit as stop:
         status = stop.code if isinstance(stop.code, int) else int(stop.code is not None)
-    except BaseException:
-        traceback.print_exc()
+    except BaseException as error:
+        sys.excepthook(type(error), error, error.__traceback__)
     os._exit(status)
 
 

@@ -10,6 +10,7 @@ This file uses the standard library alone, because it runs as a script.
 import contextlib
 import ctypes
 import json
+import math
 import os
 import select
 import shutil
@@ -20,6 +21,7 @@ import traceback
 from pathlib import Path
 
 LOG_HEAD = LOG_TAIL = 4 * 2**20
+_LOOK_EVERY = 0.5  # seconds; importing vLLM takes longer
 _PR_SET_CHILD_SUBREAPER = 36
 _ENDING_SIGNALS = (signal.SIGTERM, signal.SIGHUP)
 
@@ -87,17 +89,32 @@ def end_descendants() -> None:
                 pass
 
 
+def is_unobserved(pid: int) -> bool:
+    """Whether it has loaded torch, as vLLM does, without the file that our observer maps into each interpreter."""
+    try:
+        maps = Path(f"/proc/{pid}/maps").read_bytes()
+        # Read again, because the list is cut short if the process ends meanwhile.
+        return b"libtorch" in maps and b"/observe.json" not in maps and maps == Path(f"/proc/{pid}/maps").read_bytes()
+    except OSError:
+        return False
+
+
 class Watch:
     """A child, its output, and the owner whose departure ends it."""
 
     def __init__(self, pid: int, output: int, owner: int, log: BoundedLog) -> None:
         self.pid, self.output, self.owner, self.log = pid, output, owner, log
         self.status: int | None = None
+        self.unobserved = False
 
     def pump(self, seconds: float) -> bool:
         """Copy output until the child ends or the owner leaves. False if the time ran out first."""
         deadline, sources = time.monotonic() + seconds, [self.owner, self.output]
+        next_look = time.monotonic() + _LOOK_EVERY if seconds < math.inf else math.inf  # a warm parent runs nothing
         while time.monotonic() < deadline:
+            if time.monotonic() > next_look:
+                self.unobserved = self.unobserved or any(map(is_unobserved, descendants()))
+                next_look = time.monotonic() + _LOOK_EVERY
             ended, status = os.waitpid(self.pid, os.WNOHANG)
             if ended:
                 self.status = os.waitstatus_to_exitcode(status)
@@ -165,7 +182,12 @@ def _see_out(watch: Watch, seconds: float) -> dict[str, object]:
     while select.select([watch.output], [], [], 0)[0] and (data := os.read(watch.output, 2**16)):
         watch.log.add(data)
     watch.log.close()
-    return {"status": watch.status, "timed_out": not in_time, "log_error": watch.log.error}
+    return {
+        "status": watch.status,
+        "timed_out": not in_time,
+        "log_error": watch.log.error,
+        "unobserved": watch.unobserved,
+    }
 
 
 if __name__ == "__main__":

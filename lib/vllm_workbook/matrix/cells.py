@@ -14,7 +14,7 @@ from ..catalogue import VERDICT_ONLY, defects, find_defect_or_notebook
 from ..errors import InputError, SetupError
 from ..lifetime import dies_with_us
 from ..parameters import declared
-from ..result import Result
+from ..results.result import Result
 from ..runner.script import Script
 from ..runner.warm import must_start_cold
 

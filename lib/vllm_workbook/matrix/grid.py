@@ -1,6 +1,5 @@
 """Runs cells release by release, and keeps what they found."""
 
-import re
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, as_completed
 from dataclasses import dataclass, field
@@ -11,11 +10,10 @@ from ..builds.releases import Release
 from ..errors import SetupError
 from ..locations import progress
 from ..published import LACKS_FEATURE
-from ..result import Result
+from ..results.result import Result
 from .cells import Cell, Subject
 
 DEFINITE = ("reproduced", "not-reproduced")
-_OTHER_INTERFACE = re.compile(r"does not fit this release's interface|a module is missing.*'vllm[.']")
 
 
 def _as_they_end(cells: list[Cell], executor: Executor) -> Iterator[tuple[Cell, Future[Result]]]:
@@ -62,7 +60,7 @@ class Grid:
         result = self.results[name, release]
         # A call that another release takes is no typing mistake.
         works_elsewhere = any(key[0] == name and other.verdict in DEFINITE for key, other in self.results.items())
-        misfit = result.script and result.verdict not in DEFINITE and _OTHER_INTERFACE.search(result.reason)
+        misfit = result.script and result.cause == "interface"
         return LACKS_FEATURE if result.lacks or (misfit and works_elsewhere) else result.verdict
 
     def _add(self, cell: Cell, result: Result, total: int | None) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..published import COLUMNS
 from ..report.cards import templates
-from ..report.redact import redactor
+from ..results.redact import redactor
 from .grid import Grid
 
 

@@ -12,9 +12,10 @@ from typing import Any
 
 import jinja2
 
-from ..expectations import AllDifferent, Prefix, mismatches
-from ..result import ArmRecord, Result
-from ..runner.output import tidy
+from ..judging.expectations import AllDifferent, Prefix, mismatches
+from ..results.output import tidy
+from ..results.result import ArmRecord, Result, UpstreamRecord
+from .reach import marked_fix
 
 ONLY_AT_FULL_DEPTH = "it runs at full depth only"
 STOCK_COLOUR, FIXED_COLOUR = "#c2410c", "#0369a1"
@@ -119,7 +120,13 @@ def joined(cards: list[Card]) -> Card:
 
 
 def verdict(result: Result) -> Card:
-    return Card(f"{result.verdict}: {result.reason}", part("verdict", result))
+    lines = [f"{result.verdict}: {result.reason}", f"  on {result.build}"]
+    lines += [f"  {'seen' if each.seen else 'not seen'}: {each.claim}" for each in result.evidence]
+    return Card("\n".join(lines), part("verdict", result) + part("marked_fix", marked_fix(result), True))
+
+
+def upstream_tests(found: UpstreamRecord) -> Card:
+    return Card(found.summary, part("upstream_tests", found))
 
 
 def environment(result: Result) -> Card:
@@ -128,13 +135,15 @@ def environment(result: Result) -> Card:
 
 
 def environment_rows(result: Result) -> dict[str, str]:
-    arms = result.arms + result.extras
+    arms = result.arms + result.rechecks + result.extras
     versions = next((arm.versions for arm in arms if arm.versions), {})
     patched = {name: digest for arm in result.arms for name, digest in arm.patched_files.items()}
     variables = {"Variables": " ".join(f"{k}={v}" for k, v in arms[0].env.items())} if result.script and arms else {}
+    seeds = ", ".join(dict.fromkeys(arm.hash_seed for arm in result.arms if arm.hash_seed))
     return (
         result.environment
         | variables
+        | ({"PYTHONHASHSEED": seeds} if seeds else {})
         | {
             "In the build": ", ".join(f"{name} {version}" for name, version in versions.items()) or "not seen",
             "Stand-ins": ", ".join(sorted({name for arm in arms for name in arm.stand_ins})) or "none",

@@ -7,9 +7,11 @@ import nbformat
 from nbconvert import HTMLExporter
 from pygments.formatters import HtmlFormatter
 
-from ..result import Result
+from ..results.redact import redact_tree
+from ..results.result import Result
+from ..results.secrets import redactor_for
 from .cards import environment_rows, templates
-from .redact import redact_tree, redactor
+from .reach import marked_fix
 
 _LOG_HEAD, _LOG_TAIL = 10_000, 40_000  # characters of each log on the page
 
@@ -19,8 +21,10 @@ def write_page(folder: Path) -> None:
 
 
 def page_html(folder: Path) -> str:
-    clean = redactor(folder.resolve())
-    result = Result.model_validate(redact_tree(Result.load(folder).model_dump(), clean))
+    stored = Result.load(folder)
+    clean = redactor_for(folder, stored)
+    result = Result.model_validate(redact_tree(stored.model_dump(), clean))
+    logs = [arm.read_log(folder) for arm in stored.arms + stored.rechecks + stored.extras]
     body = _notebook_html(folder / "notebook.ipynb", clean, with_defaults=result.script is None)
     page = (
         templates()
@@ -33,7 +37,9 @@ def page_html(folder: Path) -> str:
             on_cpu=any(arm.stand_ins for arm in result.arms),
             # A notebook that ran to its end has shown the environment itself.
             environment=None if ">Stand-ins</th>" in body else environment_rows(result),
-            logs=[(arm, clean(_shortened(arm.read_log(folder)))) for arm in result.arms + result.extras],
+            logs=zip(result.arms + result.rechecks + result.extras, map(clean, map(_shortened, logs)), strict=True),
+            marked=marked_fix(result),
+            rounds=sum(run.purpose == "round" for run in result.rechecks),
         )
     )
     return page

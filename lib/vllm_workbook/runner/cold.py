@@ -6,7 +6,7 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -59,18 +59,18 @@ def stop_supervised(supervisor: subprocess.Popen[bytes]) -> None:
 @contextlib.contextmanager
 def run_cold(
     module: str,
-    order: Callable[[Path], str],
+    order: str,
     build: Build,
     device: Device,
     environment: dict[str, str],
     log: Path,
     timeout: float,
 ) -> Iterator[Finished]:
-    """Run a module of `inside` on the job that `order` writes, given the folder that imports come from."""
+    """Run a module of `inside` on a job, given as JSON."""
     with new_scratch() as name:
         scratch = Path(name)
-        lay_site(scratch / "site", build, device)
-        (scratch / "job.json").write_text(order(scratch / "site"))
+        lay_site(scratch / "site", build, device, for_script=module == "script")
+        (scratch / "job.json").write_text(order)
         supervisor = start_supervised(build, module, scratch, environment, log, timeout)
         assert supervisor.stdout is not None
         try:

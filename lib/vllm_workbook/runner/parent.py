@@ -19,7 +19,14 @@ from .site import lay_site, new_scratch, scratch_variables, with_site
 class Parent:
     """Call `start`, then `ready`. One that was never ready stays so, which saves trying again for each arm."""
 
-    def __init__(self, build: Build, device: Device, environment: dict[str, str], base: "Parent | None" = None) -> None:
+    def __init__(
+        self,
+        build: Build,
+        device: Device,
+        environment: dict[str, str],
+        base: "Parent | None" = None,
+        for_script: bool = False,
+    ) -> None:
         self.build, self.base, self._environment = build, base, environment
         self._files = _file_states(build)
         self._scratch = new_scratch(base.folder if base else None)
@@ -29,11 +36,12 @@ class Parent:
         self._closing.callback(self._scratch.cleanup)
         self._read: set[str] = set()
         self._link: socket.socket | None = None
+        self._is_importing = False
         self._ended: Any = None  # becomes readable when the parent is gone
         self._listener = self._closing.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
         self._listener.bind(str(self.folder / "socket"))
         self._listener.listen()
-        lay_site(self.site, build, device)
+        lay_site(self.site, build, device, for_script)
 
     def start(self, module: str, plan: str) -> None:
         (self.folder / "job.json").write_text(plan)
@@ -56,6 +64,10 @@ class Parent:
         if self._ended is not None and self._link is None and self._readable(self._listener, timeout):
             self._link = self._closing.enter_context(self._listener.accept()[0])
             self._read = set(json.loads(self._link.recv(2**17) or "[]"))
+        if self._is_importing and self._link is not None and self._ended is not None:
+            self._is_importing = False
+            if not (self._readable(self._link, timeout) and self._link.recv(2**17)):
+                self.close()
         if self._link is None or (self._ended is not None and select.select([self._ended], [], [], 0)[0]):
             self.close()
         return self._ended is not None
@@ -72,13 +84,12 @@ class Parent:
     def _differences(self, environment: dict[str, str]) -> dict[str, str | None]:
         return {name: environment.get(name) for name, _ in environment.items() ^ self._environment.items()}
 
-    def follow(self, trail: list[list[Any]], timeout: float) -> None:
-        """Import more. If that fails, the parent ends."""
+    def follow(self, trail: list[list[Any]]) -> None:
+        """Start to import more, which `ready` waits for. If that fails, the parent ends."""
         assert self._link is not None
         (path := self.folder / "trail.json").write_text(json.dumps(trail))
         self._link.send(json.dumps({"trail": str(path)}).encode())
-        if not (self._readable(self._link, timeout) and self._link.recv(2**17)):
-            self.close()
+        self._is_importing = True
 
     @contextlib.contextmanager
     def _fork(self, scratch: Path, env: Mapping[str, str | None], log: Path, timeout: float) -> Iterator[socket.socket]:

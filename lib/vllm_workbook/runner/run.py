@@ -1,126 +1,95 @@
 """Runs a job in a fresh process of a build, and gathers what happened. It passes no judgement."""
 
 import json
-import signal
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
 
 from ..builds.build import Build
+from ..inside.observe.order import BEGINNINGS
 from ..inside.settings import engine_arguments
+from ..results.failures import Failure
+from ..results.run import Run, Sighting
 from .cold import Finished, run_cold
 from .devices import Device
-from .failures import Failure, root_cause
+from .gather import gather, places_of
 from .job import Engine, Job
 from .site import trace_variables, variables
 from .warm import parent_for
 
-EVENTS_LIMIT = 64 * 2**20
+_CLOCK_REALTIME_COARSE = 5
 
 
-@dataclass
-class Run:
-    # "aborted": the workbook could not carry the run out, or cannot vouch for it.
-    ending: Literal["returned", "raised", "hung", "died", "aborted"]
-    detail: str = ""
-    value: Any = None
-    failure: Failure | None = None
-    status: int | None = None
-    events: dict[str, list[Any]] = field(default_factory=dict)
-    seconds: float = 0.0
-    warm: bool = False
+def file_clock() -> int:
+    """The clock that stamps files, which lags the exact one."""
+    return time.clock_gettime_ns(_CLOCK_REALTIME_COARSE)
 
-    @property
-    def identity(self) -> dict[str, Any]:
-        return dict(self.events.get("identity", [{}])[0])
+
+@dataclass(frozen=True)
+class Setting:
+    """Where and how one run takes place."""
+
+    build: Build
+    device: Device
+    log: Path
+    timeout: float
+    trace: Path | None = None
+    first_run: int | None = None  # when the experiment's first run began, by `file_clock`
+    number: int = 0  # which repeat this is
+
+    def begin(self) -> dict[str, str]:
+        """Empty the log, and give the variables that only the workbook reads."""
+        self.log.parent.mkdir(parents=True, exist_ok=True)
+        self.log.write_bytes(b"")
+        return trace_variables(self.trace) | {BEGINNINGS: f"{self.first_run or file_clock()} {file_clock()}"}
 
 
 def run(job: Job, build: Build, device: Device, log: Path, timeout: float, trace: Path | None = None) -> Run:
+    return run_job(job, Setting(build, device, log, timeout, trace))
+
+
+def run_job(job: Job, setting: Setting) -> Run:
+    build, device, log, timeout = setting.build, setting.device, setting.log.absolute(), setting.timeout
     arguments = [
         engine_arguments(device.kind, build.version, given) if isinstance(given, Engine) else given
         for given in job.arguments
     ]
     order = json.dumps(vars(job) | {"arguments": arguments, "patched": list(build.hashes)})
-    environment, log = variables(job, build, device), log.absolute()
+    environment = variables(job, build, device)
     try:
-        log.parent.mkdir(parents=True, exist_ok=True)
-        log.write_bytes(b"")
         parent = parent_for(build, device, environment, timeout) if job.uses_vllm else None
-        extra, started = trace_variables(trace), time.monotonic()
+        extra, started = setting.begin(), time.monotonic()
         with (
             parent.run(order, environment, extra, log, timeout)
             if parent
-            else run_cold("main", lambda _: order, build, device, environment | extra, log, timeout)
+            else run_cold("main", order, build, device, environment | extra, log, timeout)
         ) as finished:
-            result = _gather(finished, build, log, timeout)
+            ran = _with_ending(finished, job, setting)
     except OSError as error:
-        return Run("aborted", f"the run could not be set up: {error}")
-    if job.uses_vllm and (why := doubt(result, build, device, finished.site)):
-        result.ending, result.detail = "aborted", why
-    result.seconds, result.warm = time.monotonic() - started, finished.warm
-    return result
+        return Run(ending="aborted", detail=f"the run could not be set up: {error}")
+    ran.seconds, ran.warm, ran.hash_seed = time.monotonic() - started, finished.warm, environment["PYTHONHASHSEED"]
+    return ran
 
 
-def read_events(finished: Finished) -> Run:
-    """A run that is "returned" with its events so far, or "aborted" if its supervision failed."""
-    if finished.report is None:
-        return Run("aborted", "the arm's supervisor was killed")
-    if finished.report["log_error"]:
-        return Run("aborted", f"the log could not be written: {finished.report['log_error']}")
-    events: dict[str, list[Any]] = {}
-    if (events_file := finished.scratch / "events.jsonl").exists():
-        if events_file.stat().st_size > EVENTS_LIMIT:
-            return Run("aborted", f"the scenario recorded more than {EVENTS_LIMIT >> 20} MiB")
-        for line in events_file.read_text().split("\n")[:-1]:  # a kill can cut the last line short
-            try:
-                kind, data = json.loads(line)
-            except ValueError:
-                return Run("aborted", "the arm's records are damaged; the disk may be full")
-            events.setdefault(kind, []).append(data)
-    return Run("returned", events=events)
-
-
-def unfinished(finished: Finished, events: dict[str, list[Any]], timeout: float) -> Run:
-    assert finished.report is not None
-    if finished.report["timed_out"]:
-        return Run("hung", f"still running after {timeout:g} s; its stacks are in the log", events=events)
-    status = finished.report["status"]
-    return Run("died", _describe_death(status), status=status, events=events)
-
-
-def _gather(finished: Finished, build: Build, log: Path, timeout: float) -> Run:
-    ran = read_events(finished)
-    if ran.ending == "aborted":
+def _with_ending(finished: Finished, job: Job, setting: Setting) -> Run:
+    places = places_of(finished, setting.build, job.import_paths)
+    ran = gather(finished, setting.build, setting.device, setting.log, setting.timeout, places)
+    if ran.ending in ("aborted", "wrong-build"):
         return ran
     if not (ending_file := finished.scratch / "ending.json").exists():
         if (finished.scratch / "ending.part").exists():
-            return Run("aborted", "the arm's result could not be written; the disk may be full")
-        return unfinished(finished, ran.events, timeout)
+            return Run(ending="aborted", detail="the arm's result could not be written; the disk may be full")
+        if ran.ending == "returned":
+            ran.ending, ran.status, ran.value = "died", ran.value, None
+            ran.detail = f"the process exited with status {ran.status} before the scenario ended"
+        return ran
     ending = json.loads(ending_file.read_text())
     if "value" in ending:
-        return Run("returned", value=ending["value"], events=ran.events)
-    failure = root_cause(Failure(**ending["error"]), log.read_text(errors="replace"))
-    failure = failure.relative_to(str(finished.site), str(build.package.parent))
-    return Run("raised", str(failure), failure=failure, events=ran.events)
-
-
-def _describe_death(status: int) -> str:
-    if status >= 0:
-        return f"the process exited with status {status} before the scenario ended"
-    hint = ", perhaps for lack of memory" if status == -signal.SIGKILL else ""
-    return f"the process was ended by signal {-status} ({signal.strsignal(-status)}){hint}"
-
-
-def doubt(result: Run, build: Build, device: Device, site: Path) -> str | None:
-    """Why the process may not have run the vLLM that we meant it to."""
-    seen = result.identity
-    if not seen:  # importing vLLM failed, which the ending already tells
-        return "the process did not say which vLLM it imported" if result.ending == "returned" else None
-    if Path(seen["package"]) != build.package_in(site):
-        return f"the process imported another vLLM, from {seen['package']}"
-    if seen["hashes"] != build.hashes:
-        return "the patched files that the process saw are not the ones that were made"
-    if seen["device"] != device.kind:
-        return f"vLLM chose the device {seen['device']!r}, not {device.kind!r}"
-    return None
+        ran.ending, ran.detail, ran.value = "returned", "", ending["value"]
+        return ran
+    failure = places.locate(Failure(**ending["error"]))
+    ran.errors.append(Sighting(failure=failure, fate="fatal", in_main=True, calls_before=ran.calls))
+    causes = [each.failure for each in ran.errors if each.fate == "fatal" and not each.failure.is_wrapper]
+    ran.failure = causes[0] if causes and failure.is_wrapper else failure
+    ran.ending, ran.detail, ran.value = "raised", str(ran.failure), None
+    return ran

@@ -1,28 +1,30 @@
 """Runs a user's script in a build."""
 
-import ast
 import hashlib
 import json
 import os
 import time
 import tokenize
-from contextlib import AbstractContextManager
+import weakref
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from ..builds.build import Build
 from ..builds.extras import extra_packages
 from ..errors import InputError
-from .cold import Finished, run_cold
+from ..results.run import Run
+from .cold import run_cold
+from .collection import is_a_script_after_all, is_for_pytest_to_decide
 from .devices import Device
-from .failures import Failure
+from .gather import gather, places_of
 from .parent import Parent
 from .preamble import preamble
-from .run import Run, doubt, read_events, unfinished
-from .site import script_variables, trace_variables
+from .run import Setting
+from .site import hash_seed, script_variables
 from .warm import must_start_cold
 
+_SECONDS_FOR_IMPORTS = 120  # a warm parent gets at least this, however short the arms' limit
+_MOST_NEIGHBOURS, _NEIGHBOUR_BYTES = 20, 2**20
 SIZE_LIMIT = 2**20
 
 
@@ -55,111 +57,139 @@ class Script:
         return cls(full, text, arguments, cwd)
 
     @property
-    def is_pytest(self) -> bool:
-        """Whether it defines tests and would not run them by itself."""
-        if self.test_packages:
-            return True
-        try:
-            body = ast.parse(self.text).body
-        except (SyntaxError, ValueError):
-            return False
-        definitions = [node for node in body if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef))]
-        tests = {node.name for node in definitions if node.name.startswith(("test", "Test"))}
-        used = {name.id for node in body for name in ast.walk(node) if isinstance(name, ast.Name)}
-        guarded = any(isinstance(node, ast.If) and "__main__" in ast.unparse(node.test) for node in body)
-        if not tests:  # then pytest says that it collected nothing, where Python would say that all is well
-            return not guarded and self.path.name.startswith("test_") and "pytest" in _imports(body)
-        return not tests & used and (not guarded or "pytest.main" in self.text or "unittest.main" in self.text)
-
-    @property
     def fingerprint(self) -> str:
         return hashlib.sha256(json.dumps([self.text, self.arguments]).encode()).hexdigest()[:16]
 
 
-def _imports(body: list[ast.stmt]) -> set[str]:
-    return {alias.name for node in body if isinstance(node, ast.Import) for alias in node.names}
+class ScriptRunner:
+    """Runs one script in any build. If `warm`, each run is a fork of a process that has done its leading imports.
 
-
-class Repeats:
-    """Runs one script in one build. If `warm`, the runs are forks of a process that has done its leading imports.
-
-    The first run thus imports everything in the order that a new interpreter would. The parent then imports what that
-    run went on to import, which makes the others quicker still.
+    A build's first run thus imports everything in the order that a new interpreter would. Its parent then imports what
+    that run went on to import, which makes the others quicker still.
     """
 
-    def __init__(self, script: Script, build: Build, device: Device, timeout: float, warm: bool) -> None:
-        self._script, self._build, self._device, self._timeout = script, build, device, timeout
-        self._environment = script_variables(build, device)
-        packages = list(script.test_packages) or ["pytest", "pytest-asyncio"]
-        self._extras = [str(extra_packages(build, packages))] if script.is_pytest else []
-        # pytest's plugins and conftest.py come before the file's own imports.
-        forks = warm and not (must_start_cold() or script.is_pytest)
+    def __init__(self, script: Script, warm: bool) -> None:
+        self.script = script
+        self.is_pytest = bool(script.test_packages) or is_for_pytest_to_decide(script.path.name, script.text)
+        self._is_decided = bool(script.test_packages) or not self.is_pytest
+        self._packages = list(script.test_packages) or (["pytest", "pytest-asyncio"] if self.is_pytest else [])
+        # A conftest.py comes before the file's own imports.
+        has_conftest = self.is_pytest and any((folder / "conftest.py").exists() for folder in script.path.parents)
+        forks = warm and not (must_start_cold() or has_conftest)
         self._preamble = preamble(script.text, script.path.resolve().parent) if forks else None
-        self._parent: Parent | None = None
-        self._trail: list[list[Any]] | None = None
+        self._parents: list[Parent] = []
+        self._followed: list[Parent] = []
+        self._neighbours: dict[str, str] = {}
+        weakref.finalize(self, _close_all, self._parents)
 
-    def run(self, log: Path, trace: Path | None = None) -> Run:
-        """A script that exits by itself has "returned" its exit status, whatever that is."""
+    def prepare(self, build: Build, device: Device) -> Parent | None:
+        """Start a parent's imports, which go on while other arms run."""
+        if self._preamble is None:
+            return None
+        environment = script_variables(build, device)
+        parent = next((parent for parent in self._parents if parent.suits(build, environment)), None)
+        if parent is None:
+            self._parents.append(parent := Parent(build, device, environment, for_script=True))
+            parent.start("script", self._order(build, self._preamble))
+        return parent
+
+    def run(self, setting: Setting) -> Run:
         try:
-            log.parent.mkdir(parents=True, exist_ok=True)
-            started = time.monotonic()
-            with self._started(log.absolute(), trace_variables(trace)) as done:
-                ran = self._gather(done)
+            ran = self._run(setting)
+            if not self._is_decided and ran.ending == "returned":
+                self._is_decided = True
+                if is_a_script_after_all(self.script.text, ran):
+                    self.is_pytest = False
+                    ran = self._run(setting)
         except OSError as error:
-            return Run("aborted", f"the run could not be set up: {error}")
-        ran.seconds, ran.warm = time.monotonic() - started, done.warm
-        trails = ran.events.pop("trail", [[]])
-        if self._trail is None:
-            self._trail = trails[0] if self._device.kind == "cpu" else []  # a worker's modules start the GPU's driver
+            return Run(ending="aborted", detail=f"the run could not be set up: {error}")
+        self._read_neighbours(ran)
         return ran
 
+    def neighbours(self) -> dict[str, str]:
+        """The small text files beside the script that its runs read."""
+        return dict(self._neighbours)
+
+    def has_edited_modules(self) -> bool:
+        """Whether a module beside the script has changed since a run imported it."""
+        modules = {name: text for name, text in self._neighbours.items() if name.endswith(".py")}
+        return any(_shareable_text(self.script.path.parent, Path(name)) != text for name, text in modules.items())
+
     def close(self) -> None:
-        if self._parent:
-            self._parent.close()
+        _close_all(self._parents)
+        self._followed.clear()
 
-    def _started(self, log: Path, extra: dict[str, str]) -> AbstractContextManager[Finished]:
-        if self._preamble is not None and self._parent is None:
-            self._parent = Parent(self._build, self._device, self._environment)
-            self._parent.start("script", self._order(self._parent.site, self._preamble))
-        if (parent := self._parent) and self._trail and parent.ready(0):
-            parent.follow(self._trail, self._timeout)
-            self._trail = []
-        if parent and parent.ready(self._timeout):
-            return parent.run("{}", self._environment, extra, log, self._timeout)
-        return run_cold("script", self._order, self._build, self._device, self._environment | extra, log, self._timeout)
+    def _run(self, setting: Setting) -> Run:
+        build, device, log, timeout = setting.build, setting.device, setting.log.absolute(), setting.timeout
+        parent = self.prepare(build, device)
+        if parent and not parent.ready(max(timeout, _SECONDS_FOR_IMPORTS)):
+            parent = None
+        environment, order = script_variables(build, device), self._order(build)
+        if parent is None:
+            environment["PYTHONHASHSEED"] = hash_seed(setting.number)
+        extra, started = setting.begin(), time.monotonic()
+        with (
+            parent.run(order, environment, extra, log, timeout)
+            if parent
+            else run_cold("script", order, build, device, environment | extra, log, timeout)
+        ) as finished:
+            places = places_of(finished, build, self._libraries(build), str(self.script.path.parent))
+            ran = gather(finished, build, device, log, timeout, places)
+        ran.seconds, ran.warm, ran.hash_seed = time.monotonic() - started, finished.warm, environment["PYTHONHASHSEED"]
+        [trail, *_] = ran.events.pop("trail", [[]])
+        # On CUDA, a worker's modules would start the driver.
+        if parent and parent not in self._followed and trail and device.kind == "cpu" and parent.ready(0):
+            self._followed.append(parent)
+            parent.follow(trail)
+        return ran
 
-    def _order(self, site: Path, start: str | None = None) -> str:
-        script, build = self._script, self._build
+    def _libraries(self, build: Build) -> list[str]:
+        return [str(extra_packages(build, self._packages))] if self._packages else []
+
+    def _order(self, build: Build, leading_imports: str | None = None) -> str:
+        script = self.script
+        # A user's async test then runs without a marker. vLLM's own tests bring their configuration.
+        options = [] if script.test_packages else ["--asyncio-mode=auto"]
         return json.dumps(
             {
                 "script": str(script.path),
+                "text": script.text,
                 "arguments": script.arguments,
                 "cwd": str(script.cwd),
-                "is_pytest": script.is_pytest,
-                "package": str(build.package_in(site)),
+                "pytest_options": options if self.is_pytest else None,
                 "patched": list(build.hashes),
-                "version": build.version,
-                "device": self._device.kind,
-                "import_paths": self._extras,
-                "preamble": start,
+                "import_paths": self._libraries(build),
+                "preamble": leading_imports,
             }
         )
 
-    def _gather(self, done: Finished) -> Run:
-        ran = read_events(done)
-        if ran.ending != "aborted":
-            assert done.report is not None
-            if not done.report["timed_out"] and done.report["status"] >= 0:
-                ran.value = done.report["status"]
-            else:
-                ran = unfinished(done, ran.events, self._timeout)
-        sites = str(done.site), str(self._build.package.parent), str(self._script.path.parent)
-        ran.events["error"] = [e | Failure(**e).relative_to(*sites).model_dump() for e in ran.events.get("error", [])]
-        if why := doubt(ran, self._build, self._device, done.site) or _other_platform(ran, self._device):
-            ran.ending, ran.detail = "aborted", why
-        return ran
+    def _read_neighbours(self, ran: Run) -> None:
+        folder = self.script.path.parent
+        for name in (_source_of(Path(name)) for name in ran.events.get("neighbour", [])):
+            is_new = str(name) not in self._neighbours and name != Path(self.script.path.name)
+            if (
+                is_new
+                and len(self._neighbours) < _MOST_NEIGHBOURS
+                and (text := _shareable_text(folder, name)) is not None
+            ):
+                self._neighbours[str(name)] = text
 
 
-def _other_platform(ran: Run, device: Device) -> str | None:
-    other = next((name for name in ran.events.get("platform", []) if device.kind not in name.lower()), None)
-    return other and f"vLLM chose the platform {other}, not {device.kind}"
+def _close_all(parents: list[Parent]) -> None:
+    while parents:
+        parents.pop().close()
+
+
+def _source_of(name: Path) -> Path:
+    return name.parents[1] / f"{name.name.partition('.')[0]}.py" if name.parent.name == "__pycache__" else name
+
+
+def _shareable_text(folder: Path, name: Path) -> str | None:
+    path = folder / name
+    if any(part.startswith(".") or part in ("vllm", "site-packages") for part in name.parts) or not path.is_file():
+        return None
+    try:
+        text = path.read_bytes().decode() if path.stat().st_size <= _NEIGHBOUR_BYTES else "\0"
+    except (OSError, UnicodeDecodeError):
+        return None
+    return None if "\0" in text else text

@@ -1,32 +1,34 @@
 """What a build's process is started with: an import path and variables."""
 
 import os
+import secrets
 import shutil
 import tempfile
 from pathlib import Path
+
+import platformdirs
 
 from ..builds.build import Build
 from ..builds.overlay import lay_overlay
 from ..inside import settings
 from ..inside.events import EVENTS_FILE
-from ..inside.script import ORDER
+from ..inside.observe.order import Order
 from ..inside.tracer import TRACE_FILE
-from ..locations import PACKAGE, cache_folder
+from ..locations import PACKAGE, cache_folder, cache_root
 from .devices import Device
 from .job import Job
 
-_SITE_CUSTOMIZE = f"""\
-import os
+_SITE_CUSTOMIZE = """\
+from pathlib import Path
 
-if {ORDER!r} in os.environ:
-    from vllm_workbook.inside.script.observe import install
+from vllm_workbook.inside.observe import install
+from vllm_workbook.inside.tracer import trace_if_asked
 
-    install()
-if {TRACE_FILE!r} in os.environ:
-    from vllm_workbook.inside.tracer import trace_if_asked
-
-    trace_if_asked()
+install(Path(__file__).parent)
+trace_if_asked()
 """
+# One for all of this process's runs, because a fork cannot change its parent's.
+_HASH_SEED = secrets.randbelow(2**31) + 1
 _PLUGINS = """\
 [vllm.general_plugins]
 workbook_cpu = vllm_workbook.inside.cpu:install
@@ -42,7 +44,7 @@ def new_scratch(parent: Path | None = None) -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(prefix="vw-", dir=root if short_enough else "/tmp", ignore_cleanup_errors=True)
 
 
-def lay_site(site: Path, build: Build, device: Device) -> None:
+def lay_site(site: Path, build: Build, device: Device, for_script: bool) -> None:
     # Only `inside` goes on the path. The host's packages would shadow the build's.
     ours = site / "vllm_workbook"
     ours.mkdir(parents=True)
@@ -50,11 +52,33 @@ def lay_site(site: Path, build: Build, device: Device) -> None:
     (ours / "inside").symlink_to(PACKAGE / "inside")
     lay_overlay(build, site)
     (site / "sitecustomize.py").write_text(_SITE_CUSTOMIZE)
+    Order(
+        site=str(site),
+        package=str(build.package_in(site)),
+        version=build.version,
+        device=device.kind,
+        is_script=for_script,
+        statements=build.watched_statements,
+        whole_files=list(build.watched_files),
+        caches=_caches(),
+    ).save()
     if device.kind == "cpu":
         plugin = site / "workbook_cpu-0.dist-info"
         plugin.mkdir()
         (plugin / "METADATA").write_text("Metadata-Version: 2.1\nName: workbook-cpu\nVersion: 0\n")
         (plugin / "entry_points.txt").write_text(_PLUGINS)
+
+
+def _caches() -> list[str]:
+    """Where libraries keep downloads and compiled kernels, under names that follow from their content."""
+    user = platformdirs.user_cache_path()
+    folders = [cache_root(), Path.home() / ".triton", *(user / name for name in ("huggingface", "torch", "flashinfer"))]
+    chosen = [os.environ.get(name) for name in ("HF_HOME", "HF_HUB_CACHE", "TORCH_HOME")]
+    return [*map(str, folders), *filter(None, chosen)]
+
+
+def hash_seed(number: int = 0) -> str:
+    return os.environ.get("PYTHONHASHSEED") or str(_HASH_SEED + number)
 
 
 def variables(job: Job, build: Build, device: Device) -> dict[str, str]:
@@ -70,7 +94,9 @@ def variables(job: Job, build: Build, device: Device) -> dict[str, str]:
 
 def script_variables(build: Build, device: Device) -> dict[str, str]:
     """A user's script keeps the user's variables: they may be part of the reproduction."""
-    inherited = _inherited(dropped=("VLLM_WORKBOOK_", "PYTHONHOME"))
+    inherited = _inherited(
+        dropped=("VLLM_WORKBOOK_", "PYTHONHOME", "PYTHONOPTIMIZE")
+    )  # the last would take out its asserts
     return inherited | _ours(build, device, keep_path=True) | script_settings(build, device)
 
 
@@ -100,6 +126,7 @@ def _ours(build: Build, device: Device, keep_path: bool) -> dict[str, str]:
         "PYTHONDONTWRITEBYTECODE": "1" if build.release is None else "",  # not into the user's own vLLM
         "PYTHONUNBUFFERED": "1",
         "PYTHONUTF8": "1",
+        "PYTHONHASHSEED": hash_seed(),
         "NO_COLOR": "1",
         "no_proxy": ",".join(
             filter(None, ["127.0.0.1,localhost", os.environ.get("no_proxy") or os.environ.get("NO_PROXY")])

@@ -4,7 +4,6 @@ import atexit
 import hashlib
 import json
 import os
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +40,7 @@ def parent_for(build: Build, device: Device, environment: dict[str, str], timeou
         _discard(_parents[0])
     trail = _trail_file(build, device, environment)
     if base := _base_for(build, device, environment, trail, timeout):
-        if (parent := _start(_parents, Parent(build, device, environment, base), device, keep_trail=False)).ready(
+        if (parent := _start(_parents, Parent(build, device, environment, base=base), device, keep_trail=False)).ready(
             timeout
         ):
             return parent
@@ -63,7 +62,7 @@ def _trail_file(build: Build, device: Device, environment: dict[str, str]) -> Pa
 
 
 def _base_for(build: Build, device: Device, environment: dict[str, str], trail: Path, timeout: float) -> Parent | None:
-    stock = replace(build, changes={}, patched_names=frozenset(), notes=(), checkout="")
+    stock = Build(build.python, build.package, build.version, build.release)
     base = next((base for base in _bases if base.suits(stock, environment)), None)
     if base is None and trail.exists():
         base = _start(_bases, Parent(stock, device, environment), device, libraries=json.loads(trail.read_text()))

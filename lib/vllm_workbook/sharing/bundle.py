@@ -2,82 +2,98 @@
 
 import io
 import json
+import re
 import zipfile
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-
-from pydantic import ValidationError
 
 from ..builds.patches import read_patch
 from ..errors import InputError
 from ..report.page import page_html
-from ..report.redact import redact_python, redact_tree, redactor
-from ..result import Result
+from ..results.redact import PLACEHOLDER, redact_python, redact_tree
+from ..results.result import Result, Verdict
+from ..results.secrets import redactor_for
+from ..results.stored import open_result, script_files
 from .comment import comment
 from .repro import MARK, repro_script
 
 ATTACHMENT_LIMIT = 25 * 10**6  # GitHub's
 
 
-def write_bundle(folder: Path, into: Path | None = None) -> tuple[Result, list[Path]]:
+@dataclass(frozen=True)
+class Bundle:
+    verdict: Verdict
+    files: list[Path]
+    notes: list[str]  # where it had to differ from what was tested
+
+
+def write_bundle(folder: Path, into: Path | None = None) -> Bundle:
     into = into or folder
-    stored = _load(folder)
-    clean = redactor(folder.resolve())
+    stored = open_result(folder)
+    notebook = _read_notebook(folder / "notebook.ipynb")
+    clean = redactor_for(folder, stored)
     result = Result.model_validate(redact_tree(stored.model_dump(), clean))
     result.patches = stored.patches  # their paths must still open
     script = into / "repro.py"
     if script.exists() and not script.read_bytes().startswith(MARK.encode()):
         raise InputError(f"{script} is not from an earlier bundle, and would be replaced. Move it away first.")
-    texts = {
-        "pr-comment.md": comment(folder, result, clean),
-        "repro.py": redact_python(repro_script(folder, stored), clean),
-    }
+    repro, notes = _shareable_script(repro_script(folder, stored), clean)
+    contents: dict[str, str | bytes] = {}
+    for record in stored.patches:
+        patch = read_patch(folder / record.path)
+        contents[record.path] = patch.raw if clean(patch.text) == patch.text else clean(patch.text)
+        if contents[record.path] != patch.raw:
+            notes.append("A secret or a local name was taken out of a patch, so its SHA-256 is not the tested one's.")
+    texts = {"pr-comment.md": comment(folder, result, clean, notes), "repro.py": repro}
+    contents |= texts | {"report.html": page_html(folder)}
+    contents["result.json"] = json.dumps(
+        redact_tree(json.loads((folder / "result.json").read_bytes()), clean), indent=1
+    )
+    if notebook:
+        contents["notebook.ipynb"] = json.dumps(redact_tree(notebook, clean), indent=1)
+    for name in script_files(folder, stored):
+        contents[name] = redact_python((folder / name).read_text(encoding="utf-8"), clean)
     files = {name: text.encode() for name, text in texts.items()}
-    files["evidence.zip"] = _archive(folder, texts, clean)
+    files["evidence.zip"] = _archive(contents, _logs(folder, stored, clean))
     into.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
         (partial := into / f"{name}.part").write_bytes(content)
         partial.replace(into / name)
-    return result, [into / name for name in files]
+    return Bundle(result.verdict, [into / name for name in files], notes)
 
 
-def _load(folder: Path) -> Result:
-    if not (folder / "result.json").exists():
-        inner = sorted(str(path.parent) for path in folder.glob("*/result.json"))
-        hint = f"Did you mean {', '.join(inner)}?" if inner else "Give a folder that `run` or `check` wrote."
-        raise InputError(f"{folder} has no result.json. {hint}")
+def _read_notebook(path: Path) -> object:
+    """None for a notebook that is being run by hand, and so is not in the folder."""
     try:
-        result = Result.load(folder)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        why = (
-            "a newer vllm-workbook wrote it" if problem["loc"] == ("format",) else f"{problem['loc']}: {problem['msg']}"
-        )
-        raise InputError(f"Cannot read {folder / 'result.json'}: {why}.") from None
-    named = [name for arm in result.arms + result.extras for name in (arm.log, arm.trace)] + [
-        patch.path for patch in result.patches
-    ]
-    for name in named:  # a result folder may have come from someone else
-        if not (folder / name).resolve().is_relative_to(folder.resolve()):
-            raise InputError(f"{folder / 'result.json'} names {name}, which is outside its folder.")
-    return result
+        return json.loads(path.read_bytes()) if path.exists() else None
+    except ValueError:
+        raise InputError(f"{path} is empty or damaged; the disk may have been full. Run again.") from None
 
 
-def _archive(folder: Path, texts: dict[str, str], clean: Callable[[str], str]) -> bytes:
-    whole = texts | {"report.html": page_html(folder)}
-    for name in ("result.json", "notebook.ipynb"):
-        if (folder / name).exists():
-            whole[name] = json.dumps(redact_tree(json.loads((folder / name).read_bytes()), clean), indent=1)
-    logs: dict[str, str] = {}
-    for path in sorted(path for kind in ("patches", "script", "logs") for path in (folder / kind).rglob("*")):
-        name = str(path.relative_to(folder))
-        if path.is_file() and not path.is_symlink() and "__pycache__" not in name:
-            text = read_patch(path).text if name.startswith("patches/") else path.read_text("utf-8", "replace")
-            (logs if name.startswith("logs/") else whole)[name] = clean(text)
+def _shareable_script(source: str, clean: Callable[[str], str]) -> tuple[str, list[str]]:
+    cleaned = redact_python(source, clean)
+    marks = sorted(set(re.findall(rf"{PLACEHOLDER}\d+", cleaned)))
+    if not marks:
+        return cleaned, []
+    note = f"In repro.py, {', '.join(marks)} took the place of a secret. Fill in your own if a real one is needed."
+    return cleaned.replace(MARK, f"{MARK}\n# {note}", 1), [note]
+
+
+def _logs(folder: Path, result: Result, clean: Callable[[str], str]) -> dict[str, str]:
+    """Those of the runs that count. A cell that was run again has left others, which are not evidence."""
+    names = [name for name in result.named_files() if not name.startswith("patches/")]
+    names += [f"logs/{path.name}" for path in folder.glob("logs/[a-z]*.log") if not path.is_symlink()]
+    return {name: clean((folder / name).read_text("utf-8", "replace")) for name in sorted(set(names))}
+
+
+def _archive(whole: dict[str, str | bytes], logs: dict[str, str]) -> bytes:
     room = max(map(len, logs.values()), default=0)
-    while len(archive := _zipped(whole | {n: _cut(n, t, room) for n, t in logs.items()})) > ATTACHMENT_LIMIT and room:
+    while True:
+        archive = _zipped(whole | {name: _cut(name, text, room) for name, text in logs.items()})
+        if len(archive) <= ATTACHMENT_LIMIT or not room:
+            return archive
         room //= 2
-    return archive
 
 
 def _cut(name: str, text: str, room: int) -> str:
@@ -89,7 +105,7 @@ def _cut(name: str, text: str, room: int) -> str:
     )
 
 
-def _zipped(files: dict[str, str]) -> bytes:
+def _zipped(files: dict[str, str | bytes]) -> bytes:
     with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         for name, text in files.items():
             archive.writestr(name, text)

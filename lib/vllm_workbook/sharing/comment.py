@@ -6,16 +6,23 @@ from pathlib import Path
 
 from ..builds.patches import read_patch
 from ..report.cards import environment_rows, templates
-from ..result import ArmRecord, Result
-from ..runner.output import tidy
+from ..report.reach import marked_fix
+from ..results.output import tidy
+from ..results.result import ArmRecord, Result
 
 GITHUB_LIMIT = 65_536  # characters
 
 
-def comment(folder: Path, result: Result, clean: Callable[[str], str]) -> str:
+def comment(folder: Path, result: Result, clean: Callable[[str], str], notes: list[str]) -> str:
+    shown = result.arms + [run for run in result.rechecks if run.purpose != "round"]
     stock = _telling(result.arms, "stock")
     fixed = _telling(
-        [arm for arm in result.arms if arm.outcome != "healthy" or (stock and arm.inputs == stock.inputs)], "fixed"
+        [
+            arm
+            for arm in result.arms + result.rechecks
+            if arm.outcome != "healthy" or (stock and arm.inputs == stock.inputs)
+        ],
+        "fixed",
     )
     patches = {patch.name: clean(read_patch(folder / patch.path).text) for patch in result.patches}
     outputs = {
@@ -32,7 +39,10 @@ def comment(folder: Path, result: Result, clean: Callable[[str], str]) -> str:
                 result=result,
                 patches=patches,
                 outputs=outputs,
-                arms=result.arms[: max(2, room // 200)],
+                arms=shown[: max(2, room // 200)],
+                runs=len(result.arms + result.rechecks),
+                marked=marked_fix(result),
+                notes=notes,
                 environment=environment_rows(result),
                 code=lambda text, room=room: _code(text[:room]),
                 block=lambda text, kind, end=False, room=room: _block(text, kind, room, end),

@@ -89,5 +89,7 @@ def helpers(wanted: list[tuple[str, str]], provided: set[str], taken: set[str]) 
                 bodies.append(definition.text)
 
     for module, name in wanted:
+        if name not in _definitions(module):
+            raise InputError(f"repro.py cannot be made: the scenario uses {name}, which {module} does not have.")
         include(module, name)
     return sorted(imports, key=lambda line: (line.startswith("from"), line)), bodies

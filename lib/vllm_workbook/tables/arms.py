@@ -42,10 +42,13 @@ def briefly(arm: Arm) -> str:
     if arm.outcome == "healthy":
         rule = isinstance(arm._trace, Path) and broken_rule(rows_in(arm))
         return f"right, but {rule}" if rule else "right"
-    if arm.outcome in ("symptom", "other-failure"):
-        kind, function = arm.detail.partition(":")[0].partition(" in ")[0], arm.detail.rpartition(" in ")[2]
-        return kind if arm.value is not None else f"{kind} in {function}"
-    return arm.detail
+    record = arm._record
+    if record is None or arm.outcome == "could-not-run":
+        return arm.detail
+    if record.failure:
+        frame = record.failure.vllm_frame
+        return f"{record.failure.type} in {frame.function}" if frame else record.failure.type
+    return {"wrong-answer": "wrong answer", "stall": "no progress"}.get(record.cause, arm.detail)
 
 
 def ranges(numbers: list[int]) -> str:

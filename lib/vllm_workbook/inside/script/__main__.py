@@ -1,16 +1,45 @@
-"""Becomes the script's process."""
+"""The script's first process, or the warm parent that it is forked from."""
 
 import json
 import os
+import re
 import sys
 from pathlib import Path
+from typing import Any
 
-from . import MAIN_PROCESS, ORDER
+from ..events import emit
+from ..main import describe_build
+from ..observe import begin_run
+from ..observe.files import SCRIPT_FOLDER
+from ..observe.order import order
+from .launch import run_script, run_tests
+from .warm import fork_for_each_run
 
-path = Path(sys.argv[1], "job.json")
-order = json.loads(path.read_text())
-os.environ |= {ORDER: str(path), MAIN_PROCESS: str(os.getpid())}
-os.chdir(order["cwd"])
-as_tests = ["-m", "pytest", "-p", "no:cacheprovider", "-p", f"{__package__}.pytest_plugin", "--tb=native", "-s", "-v"]
-command = [*as_tests, order["script"]] if order["is_pytest"] else [order["script"]]
-os.execv(sys.executable, [sys.executable, *command, *order["arguments"]])
+
+def _version() -> str:
+    """What `vllm.__version__` is, read without an import that would come before the script's own set-up."""
+    file = Path(order.package, "_version.py")
+    found = file.exists() and re.search(r"""^__version__ = (?:version = )?['"](.*)['"]""", file.read_text(), re.M)
+    return found[1] if found else order.version
+
+
+def main(folder: Path) -> None:
+    job: dict[str, Any] = json.loads((folder / "job.json").read_text())
+    script = Path(job["script"])
+    sys.argv = [str(script), *job["arguments"]]
+    sys.path[0] = str(script.resolve().parent)
+    sys.path += job["import_paths"]
+    os.chdir(job["cwd"])
+    if job["preamble"] is not None:
+        job = fork_for_each_run(folder, job)
+    emit("identity", describe_build(Path(order.package), job["patched"]) | {"vllm": _version(), "device": order.device})
+    os.environ[SCRIPT_FOLDER] = str(script.parent)
+    begin_run()
+    if job["pytest_options"] is None:
+        run_script(script, job["text"])
+    else:
+        sys.path[0] = job["cwd"]
+        run_tests([*job["pytest_options"], *sys.argv])
+
+
+main(Path(sys.argv[1]))

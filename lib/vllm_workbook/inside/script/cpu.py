@@ -44,7 +44,14 @@ def _adapt_arguments(arguments: Any) -> None:
         arguments.enforce_eager = True
     compilation = arguments.compilation_config
     settings = compilation if isinstance(compilation, dict) else vars(compilation)
+    for name in ("mode", "level", "cudagraph_mode", "cudagraph_capture_sizes"):
+        if (asked := settings.get(name)) and getattr(asked, "name", asked) != "NONE":
+            disclose("taken-away", f"compilation_config's {name}")
+    if backend := os.environ.get("VLLM_ATTENTION_BACKEND"):
+        disclose("taken-away", f"VLLM_ATTENTION_BACKEND={backend}")
     if settings.get("custom_ops") != ["none"]:
+        if settings.get("custom_ops"):
+            disclose("taken-away", "compilation_config's custom_ops")
         disclose("override", "custom_ops=['none']: vLLM's own PyTorch versions of its layers")
         settings["custom_ops"] = ["none"]
     if arguments.block_size is None:

@@ -1,10 +1,13 @@
-"""Reports each test's result, for a script that is a pytest file and for vLLM's own tests."""
+"""Reports what pytest collects and each test's result, for a script that is a test file and for vLLM's own tests."""
 
 from typing import Any
 
 from ..events import emit
-from ..main import describe
-from .observe import report_error
+from ..observe.errors import describe, report
+
+
+def pytest_collection_finish(session: Any) -> None:
+    emit("collected", len(session.items))
 
 
 def pytest_runtest_logstart(nodeid: str) -> None:
@@ -12,7 +15,9 @@ def pytest_runtest_logstart(nodeid: str) -> None:
 
 
 def pytest_runtest_logreport(report: Any) -> None:
-    if report.when == "call" or not report.passed:
+    if hasattr(report, "wasxfail") and report.skipped:
+        emit("test", [report.nodeid, "expected to fail"])
+    elif report.when == "call" or not report.passed:
         emit("test", [report.nodeid, report.outcome if report.when == "call" or report.skipped else "error"])
 
 
@@ -21,11 +26,16 @@ def pytest_collectreport(report: Any) -> None:
         emit("test", [report.nodeid, "skipped"])
 
 
+def pytest_warning_recorded(warning_message: Any, nodeid: str) -> None:
+    if warning_message.category.__name__ == "PytestReturnNotNoneWarning":
+        emit("test-returned", nodeid)
+
+
 def pytest_exception_interact(node: Any, call: Any) -> None:
     error = call.excinfo.value
     # pytest wraps what went wrong while it imported the file.
     error = error.__cause__ if type(error).__name__ == "CollectError" and error.__cause__ else error
-    report_error(error, fatal=True)
-    described = describe(error)
+    report(error, "fatal", test=node.nodeid, in_fixture=call.when in ("setup", "teardown"))
+    described = describe(error, with_origin=False)
     # A few frames only: thousands of tests may fail.
     emit("test-error", [node.nodeid, described | {"frames": described["frames"][-12:]}])

@@ -3,42 +3,41 @@
 import atexit
 import gc
 import itertools
+import json
 import os
 import sys
 import sysconfig
-import traceback
 from pathlib import Path
 from typing import Any
 
 from ..events import emit
 from ..forking import serve_forks
 from ..imports import Watcher
-from . import MAIN_PROCESS
+from ..observe.order import order
 
 
-def fork_for_each_run(folder: Path, order: dict[str, Any]) -> None:
-    """Returns in each fork, where Python then runs the script as it always does."""
+def fork_for_each_run(folder: Path, job: dict[str, Any]) -> dict[str, Any]:
+    """Returns in each fork, with that run's job. If the imports fail, a cold run will show why."""
     gc.disable()  # the imports take a fifth less
-    try:
-        exec(order["preamble"], {})
-        serve_forks(folder, order["device"], set())
-    except BaseException:  # the script must not run in the parent; a cold run will show what went wrong
-        traceback.print_exc()
-        os._exit(1)
-    os.environ[MAIN_PROCESS] = str(os.getpid())
-    os.chdir(order["cwd"])
-    _report_imports(order)
+    exec(job["preamble"], {})
+    scratch = serve_forks(folder, order.device, set())["scratch"]
+    os.chdir(job["cwd"])
+    _report_imports()
+    return dict(json.loads(Path(scratch, "job.json").read_text()))
 
 
-def _report_imports(order: dict[str, Any]) -> None:
+def _report_imports() -> None:
     """The libraries that the script goes on to import, until it changes a variable that they might read."""
-    homes = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")] + [order["package"]]
+    homes = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")] + [order.package]
     libraries = tuple(f"{home}/" for home in homes)
 
     def is_library(module: dict[str, Any]) -> bool:
         return str(module.get("__file__")).startswith(libraries)
 
-    watching = Watcher(lambda module: not is_library(module) and "vllm_workbook" not in str(module.get("__name__")))
+    def is_the_users(module: dict[str, Any]) -> bool:
+        return not is_library(module) and not str(module.get("__name__")).startswith(("vllm_workbook", "_pytest"))
+
+    watching = Watcher(is_the_users)
     watcher, pid = watching.watching(), os.getpid()
     watcher.__enter__()
 

@@ -1,9 +1,10 @@
-"""Compares two runs of vLLM's tests, and says what that does to a verdict. Pure: no files, no processes."""
+"""Compares two runs of vLLM's tests, and says what that does to a verdict."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ..result import UpstreamRecord, Verdict
+from ..results.result import UpstreamRecord
+from .evidence import Gap
 
 
 @dataclass(frozen=True)
@@ -45,18 +46,16 @@ def compare(stock: Results, fixed: Results, record: UpstreamRecord) -> UpstreamR
     )
 
 
-def weigh(verdict: Verdict, reason: str, records: Sequence[UpstreamRecord]) -> tuple[Verdict, str]:
+def weigh(records: Sequence[UpstreamRecord]) -> Gap | None:
     """Tests can take `fix-confirmed` away, and never give it."""
-    if verdict != "fix-confirmed" or not records:
-        return verdict, reason
+    cures = "The fix cures the symptom, but"
     if broken := [test for record in records for test in record.broken]:
-        more = f" and {len(broken) - 1} more" * (len(broken) > 1)
-        return "fix-failed", f"The fix cures the symptom, but breaks vLLM's own {broken[0]}{more}."
+        more = f" and {len(broken) - 1} more" if len(broken) > 1 else ""
+        return Gap("", f"{cures} breaks vLLM's own {broken[0]}{more}.", condemns=True)
     for record in records:
         if record.undecided or record.cut_short:
             why = record.cut_short or f"{record.undecided[0]} passes on stock, and the fixed runs do not tell"
-            return "inconclusive", f"The fix cures the symptom, but vLLM's own tests could not be compared: {why}."
+            return Gap("upstream-undecided", f"{cures} vLLM's own tests could not be compared: {why}.")
         if not (record.passing or record.mended):
-            return "inconclusive", f"The fix cures the symptom, but no test passes in {', '.join(record.paths)}."
-    count = sum(record.passing for record in records)
-    return verdict, f"{reason} It breaks none of the {count} upstream tests that were tried and pass on stock."
+            return Gap("upstream-undecided", f"{cures} no test passes in {', '.join(record.paths)}.")
+    return None

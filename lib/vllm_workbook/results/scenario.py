@@ -1,6 +1,5 @@
 """scenario.json: the stock arm that showed the symptom, as the plain data that repro.py is made from."""
 
-from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
@@ -26,6 +25,3 @@ class Scenario(BaseModel):
     env: dict[str, str]
     expected: str  # a Python expression
     models: dict[str, Recipe]  # by the folder that the arguments name, in the order of making
-
-    def save(self, folder: Path) -> None:
-        (folder / FILE).write_text(self.model_dump_json(), encoding="utf-8")

@@ -1,14 +1,16 @@
 """Removes secrets and the marks of this machine from what is meant for sharing."""
 
 import contextlib
+import html
 import io
+import itertools
 import json
 import os
 import re
 import socket
 import tempfile
 import tokenize
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +18,7 @@ from ..inside.tracebacks import ESCAPES
 from ..locations import cache_root
 
 _SHIELD = "_is_a_name_in_code"
-_SECRET_NAME = r"\w*(?:TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|(?:API|ACCESS|PRIVATE)[_-]?KEY)(?:_ID)?"
+_SECRET_NAME = r"[\w-]*(?:TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|(?:API|ACCESS|PRIVATE)[_-]?KEY)(?:_ID)?"
 _SECRET_SHAPES = re.compile(
     r"\bhf_[A-Za-z0-9]{20,}|\bgh[pousr]_[A-Za-z0-9]{20,}|\bgithub_pat_\w{20,}|\bsk-[\w-]{20,}|\b(?:AKIA|ASIA)[A-Z0-9]{16}"
     r"|\bxox[abprs]-[\w-]{10,}|\bglpat-[\w-]{20,}|(?<=Bearer )[\w.~+/=-]{8,}|(?<=://)[^/\s:@]+:[^/\s@]+(?=@)"
@@ -24,10 +26,36 @@ _SECRET_SHAPES = re.compile(
 )
 # A value with letters and digits, given to a name that sounds secret. `max_token=lookup(x)` is left alone.
 _SECRET_ASSIGNMENT = re.compile(
-    rf"""(\b{_SECRET_NAME}["']?(?:\s?[=:]\s?\[?["']|[=:] ?))"""
-    r"(?=[\w+/-]*\d)(?=[\w+/-]*[a-z])[\w+/-]{12,}=*(?![\w(\[.])",
+    r"(?:TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|(?:API|ACCESS|PRIVATE)[_-]?KEY|(?<![a-z0-9])KEY)(?:_ID)?"
+    r"""(?:["']?\]?(?:: str)?\s?[=:,]\s?\[?["']|["']?[=:] ?)"""
+    r"(?=[\w+/-]*\d)(?=[\w+/-]*[a-z])([\w+/-]{12,}=*)(?![\w(\[.])",
     re.IGNORECASE,
 )
+_SECRET_OPTION = re.compile(
+    r"--(?:[\w-]+[-_])?(?:api[-_]?key|hf[-_]token|(?:auth|access)[-_]token|password|secret)|--token|--key",
+    re.IGNORECASE,
+)
+# In a command line or a list of words. What starts with a brace or a dollar is not the value itself.
+_OPTION_AND_VALUE = re.compile(rf"""(?:{_SECRET_OPTION.pattern})(?:[ =]["']?|["'],\s*["'])(\w[\w+/.~=-]*)""", re.I)
+_NO_SECRET = ("empty", "none", "true", "false", "dummy", "api_key", "hf_token")
+# Fields that hold our own words. A host called "reversal" must not make a result unreadable.
+_VOCABULARY = ("role", "level", "outcome", "verdict", "purpose", "owner", "cause", "cell_type", "output_type")
+PLACEHOLDER = "REDACTED-"
+
+
+def secrets_in(text: str) -> list[str]:
+    """The values that this text shows to be secret. A short word after an option may only be prose."""
+    found = _SECRET_SHAPES.findall(text) + _SECRET_ASSIGNMENT.findall(text)
+    found += [value for value in _OPTION_AND_VALUE.findall(text) if len(value) >= 8 or re.search(r"\w\d|\d\w", value)]
+    return [value for value in found if value.lower() not in _NO_SECRET and not value.startswith(PLACEHOLDER)]
+
+
+def secret_arguments(arguments: list[str]) -> list[str]:
+    words = [
+        word for argument in arguments for word in (argument.split("=", 1) if argument[:2] == "--" else [argument])
+    ]
+    values = [value for option, value in itertools.pairwise(words) if _SECRET_OPTION.fullmatch(option)]
+    return [value for value in values if len(value) > 2 and value.lower() not in _NO_SECRET and value[0] != "-"]
 
 
 def _secret_values() -> list[str]:
@@ -44,8 +72,19 @@ def hide_own_secrets(text: str) -> str:
     return text
 
 
-def redactor(*folders: Path) -> Callable[[str], str]:
-    """A function that cleans text. `folders` are further paths to shorten to ".", such as the result's."""
+def redactor(*folders: Path, secrets: Iterable[str] = ()) -> Callable[[str], str]:
+    """A function that cleans text. `folders` are further paths to shorten to ".", such as the result's.
+
+    Each of `secrets` gets one placeholder wherever it stands, so a script that gives a key to both its server and its
+    client still runs.
+    """
+    marks = {secret: f"{PLACEHOLDER}{number}" for number, secret in enumerate(dict.fromkeys(secrets), 1)}
+    spellings = marks | {json.dumps(secret)[1:-1]: mark for secret, mark in marks.items()}
+    patterns = [
+        re.escape(secret) if len(secret) >= 8 else rf"(?<![\w/.-]){re.escape(secret)}(?![\w/-])"
+        for secret in sorted(spellings, key=len, reverse=True)
+    ]
+    known = re.compile("|".join(patterns) or "(?!)")
     places = {str(Path.home()): "~", str(cache_root()): "<cache>"} | {str(folder): "." for folder in folders}
     places |= {json.dumps(place)[1:-1]: short for place, short in places.items()}  # as papermill writes them
     places |= {ascii(place)[1:-1]: short for place, short in places.items() if "\\" not in place}
@@ -60,7 +99,9 @@ def redactor(*folders: Path) -> Callable[[str], str]:
 
     def clean(text: str) -> str:
         text = hide_own_secrets(ESCAPES.sub("", text))
-        text = _SECRET_ASSIGNMENT.sub(r"\1<secret>", _SECRET_SHAPES.sub("<secret>", text))
+        text = known.sub(lambda found: spellings[found[0]], text)
+        for secret in sorted(set(secrets_in(text)), key=len, reverse=True):
+            text = text.replace(secret, "<secret>")
         for pattern, replacement in compiled:
             text = pattern.sub(replacement, text)
         return text
@@ -86,13 +127,22 @@ def redact_tree(data: Any, clean: Callable[[str], str]) -> Any:
     """Clean every string of a notebook or result, except pictures."""
     if isinstance(data, dict):
         return {key: part if key == "image/png" else _in_kind(key, part, clean) for key, part in data.items()}
-    if isinstance(data, list):
+    if isinstance(data, list | tuple):
         return [redact_tree(part, clean) for part in data]
     return clean(data) if isinstance(data, str) else data
 
 
 def _in_kind(key: str, part: Any, clean: Callable[[str], str]) -> Any:
-    cleaned = redact_tree(part, clean)
-    if key == "text/html" and isinstance(cleaned, str):
-        return re.sub(r"<(secret|host|cache|scratch)>", r"&lt;\1&gt;", cleaned)
-    return cleaned
+    if key in _VOCABULARY and isinstance(part, str):
+        return part
+    if key != "text/html":
+        return redact_tree(part, clean)
+    # Escaping hides a secret from the rules, so each run of text is cleaned as the reader will see it.
+    pieces = re.split(r"(<[^<>]*>)", "".join(part))
+    for index, piece in enumerate(pieces):
+        plain = piece if index % 2 else html.unescape(piece)
+        if (cleaned := clean(plain)) != plain:
+            pieces[index] = (
+                piece[0] + html.escape(cleaned[1:-1], quote=False) + piece[-1] if index % 2 else html.escape(cleaned)
+            )
+    return "".join(pieces)

@@ -1,0 +1,237 @@
+"""Runs arms on stock and on a fix, and then whatever else their verdict needs."""
+
+import importlib.metadata
+import os
+import platform
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from datetime import UTC, datetime
+from pathlib import Path
+
+from ..builds.build import Build
+from ..builds.sources import Source, find, obtain
+from ..catalogue import Defect
+from ..errors import InputError, SetupError
+from ..folders import RESULT_FOLDER, claim
+from ..judging.arms import judge_arm, may_be_the_symptom, settle
+from ..judging.causes import CAUSES, Kind, with_next_step
+from ..judging.evidence import Pair
+from ..judging.verdict import Decision, decide
+from ..locations import cache_folder, hold
+from ..results.result import ArmRecord, Purpose, Result, Role
+from ..results.run import Run
+from ..runner.choice import choose_device
+from ..runner.devices import survey
+from ..runner.run import Setting, file_clock
+from .canary import canary
+from .fix import MISFIT, Fix, refuse_same_builds
+from .records import Records, without_secrets
+from .subjects import Subject
+
+# After stock, fixed, stock. Five of each rule out luck, and this order rules out a state that only toggles.
+_FURTHER_ROUNDS: tuple[Role, ...] = ("stock", "fixed", "fixed", "stock", "fixed", "stock", "fixed")
+_SECONDS_FOR_ROUNDS = 3
+
+
+class Experiment:
+    def __init__(
+        self, name: str, title: str, vllm: str, device: str, timeout: float, most_gpus: int | None = 2
+    ) -> None:
+        if not isinstance(vllm, str):
+            raise InputError(f"Give the release as a string, such as '0.30.0': as a number it arrived as {vllm}.")
+        if not timeout > 0:
+            raise InputError(f"The time limit must be above 0 seconds, not {timeout}.")
+        self.source = find(vllm)
+        survey(device)  # refuses --device cuda before a slow install
+        hold()
+        given = os.environ.get(RESULT_FOLDER)
+        self.folder = Path(given) if given else claim(cache_folder("runs") / name)
+        self.result = Result(defect=name, title=title, started=datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"))
+        self.records, self.timeout = Records(self.folder, self.result), timeout
+        self.records.reopen()
+        self.stock = obtain(self.source)
+        integrity = self.stock.check_integrity()
+        self.device = choose_device(device, self.stock, self.folder / "logs/gpu-trial.log", most_gpus)
+        self.fix = Fix(self.stock)
+        self.result.environment = {
+            "vLLM": f"{self.stock.version}: {self.stock.origin}",
+            "Stock files": integrity,
+            "Device": str(self.device),
+            "Machine": f"{platform.machine()}, {len(os.sched_getaffinity(0))} cores, {platform.system()}",
+            "Workbook": importlib.metadata.version("vllm-workbook"),
+        }
+        self.result.build = self.stock.name
+        self._subjects: dict[str, Subject] = {}  # by their inputs
+        self._canaries: dict[tuple[int, ...], ArmRecord] = {}
+        self._first_run: int | None = None
+        self.records.reopen()
+
+    def take_patches(self, files: Sequence[Path], defect: Defect | None = None, wanted: bool = True) -> None:
+        self.fix = Fix(self.stock, files=[path.expanduser().absolute() for path in files], defect=defect, wanted=wanted)
+        if files:
+            self.fixed_build()  # a bad patch should not cost the user the stock arms' time
+
+    def take_build(self, source: Source) -> None:
+        """Take another build as the fix. It must be as sound as stock, and able to use the same device."""
+        other = obtain(source)
+        refuse_same_builds(self.stock, other)
+        other.check_integrity()
+        if self.device.kind == "cuda" and other.python != self.stock.python:
+            choose_device("cuda", other, self.folder / "logs/gpu-trial-fixed.log", most_gpus=None)
+        self.result.environment["Fixed build"] = f"{other.version}: {other.origin}"
+        self.fix = Fix(self.stock, other=other)
+        self.result.changes = self.fix.changes
+
+    def fixed_build(self) -> Build | None:
+        """The build with the fix as it is now. If that has changed, the runs on the earlier one no longer count."""
+        fix, result = self.fix, self.result
+        if (patches := fix.patches()) != fix.applied:
+            self._forget_fix()
+            fix.apply(patches)
+            self.records.keep_patches(fix.applied)
+            result.changes = fix.changes
+            if notes := fix.misfit or "; ".join(fix.comparison.fixed.notes if fix.comparison else ()):
+                result.environment["Patch notes"] = notes
+        return fix.comparison.fixed if fix.comparison else None
+
+    @property
+    def has_something_to_cure(self) -> bool:
+        return any(arm.role == "stock" and may_be_the_symptom(arm) for arm in self.result.arms)
+
+    def run(
+        self, role: Role, label: str, subject: Subject, build: Build, *, traced: bool = False, number: int = 0
+    ) -> tuple[ArmRecord, Run]:
+        """One judged run, which counts once it is added. Runs with the same `number` share a hash seed."""
+        log, device = self.records.new_log(f"{role} {label}"), subject.device_within(self.device)
+        trace = log.with_suffix(".trace.jsonl") if traced else None
+        self._first_run = self._first_run or file_clock()
+        ran = subject.run(Setting(build, device, log, self.timeout, trace, self._first_run, number))
+        arm = self._judged(role, label, subject, build, ran, log, trace)
+        arm.number = number
+        if ran.starting_engine and not (arm.named and self.result.script is None):  # a notebook has its controls
+            self._consult_canary(arm, tuple(ran.starting_engine["sizes"]))
+        return arm, ran
+
+    def not_run(self, role: Role, label: str, subject: Subject, why: str) -> tuple[ArmRecord, Run]:
+        log, ran = self.records.new_log(f"{role} {label}"), Run(ending="aborted", detail=why)
+        log.write_text(f"Not run: {why}\n", encoding="utf-8")
+        return self._judged(role, label, subject, self.stock, ran, log, None), ran
+
+    def add(self, arm: ArmRecord, extra: bool = False) -> None:
+        """An `extra` has no say in the verdict."""
+        if extra:
+            self.result.extras.append(arm)
+            settle([*self.result.arms, arm], self.timeout)
+        else:
+            # A reversal must come after the last fixed run, and what is expected is the latest word on it.
+            self.result.rechecks = [run for run in self.result.rechecks if run.inputs != arm.inputs]
+            superseded = {other.log for other in self.result.arms if _is_superseded(other, arm)}
+            self.drop(lambda other: other.log in superseded)
+            self.result.arms.append(arm)
+        self._save()
+
+    def drop(self, is_outdated: Callable[[ArmRecord], bool]) -> None:
+        result = self.result
+        result.arms = [arm for arm in result.arms if not is_outdated(arm)]
+        result.extras = [arm for arm in result.extras if not is_outdated(arm)]
+        kept = {arm.inputs for arm in result.arms}
+        result.rechecks = [
+            run for run in result.rechecks if run.purpose == "canary" or (run.inputs in kept and not is_outdated(run))
+        ]
+        self._save()
+
+    def decide(self) -> None:
+        """Run what the verdict still needs, and reach it."""
+        if self.fix.applied or self.has_something_to_cure:
+            self.fixed_build()
+        decision = self._prove()
+        if decision.verdict == "reproduced" and self.fix.misfit:
+            decision = Decision("reproduced", f"{decision.reason} ({MISFIT})", evidence=decision.evidence)
+        try:
+            for build in filter(None, (self.stock, self.fix.other)):
+                build.check_integrity()
+        except SetupError as error:
+            decision = Decision("inconclusive", with_next_step("stopped", str(error)), "stopped")
+        self.records.conclude(decision)
+
+    def _prove(self) -> Decision:
+        while recheck := (decision := decide(self.result, self.fix.in_play)).recheck:
+            role: Role = "fixed" if recheck.purpose == "control" else "stock"
+            self._recheck(role, recheck.purpose, recheck.of, recheck.watch_deleted)
+        deadline = time.monotonic() + _SECONDS_FOR_ROUNDS
+        for first in {arm.inputs: arm for arm in self.result.arms if arm.outcome == "symptom"}.values():
+            pair = Pair.of(first.inputs, self.result.arms + self.result.rechecks)
+            if len(pair.fixed) > 1:  # the user asked for repeats, or this is done already
+                continue
+            for role in _FURTHER_ROUNDS:
+                last = [run for run in self.result.arms + self.result.rechecks if run.inputs == first.inputs]
+                seconds = next((run.seconds for run in reversed(last) if run.role == role), 0)
+                if decision.verdict != "fix-confirmed" or time.monotonic() + seconds > deadline:
+                    break
+                self._recheck(role, "round", first)
+                decision = decide(self.result, fix_in_play=True)
+        return decision
+
+    def _recheck(self, role: Role, purpose: Purpose, earlier: ArmRecord, watch_deleted: bool = False) -> None:
+        comparison = self.fix.comparison
+        assert comparison is not None
+        build = comparison.fixed if role == "fixed" else comparison.stock if watch_deleted else self.stock
+        subject = self._subjects[earlier.inputs]
+        arm, _ = self.run(role, earlier.label, subject, build, traced=earlier.traced, number=earlier.number)
+        arm.purpose = purpose
+        self.result.rechecks.append(arm)
+        self._save()
+
+    def _judged(
+        self, role: Role, label: str, subject: Subject, build: Build, ran: Run, log: Path, trace: Path | None
+    ) -> ArmRecord:
+        device = subject.device_within(self.device)
+        arm = ArmRecord(role=role, label=label, outcome="could-not-run", detail="", **asdict(subject.identity))
+        arm.level, arm.device, arm.traced = subject.level_of(ran), device.kind, trace is not None
+        arm.device_note = device.reason if device.kind != self.device.kind else ""
+        arm.engine_args, arm.env = subject.engine_arguments(build, device), subject.variables(build, device)
+        arm.log = self.records.keep_log(log)
+        self.records.describe(arm, ran, build, trace)
+        judge_arm(arm, ran, arm.read_log(self.folder), subject.question(device, self.patched_files()))
+        self._subjects[arm.inputs] = subject
+        return without_secrets(arm, self.records.clean)
+
+    def patched_files(self) -> frozenset[str]:
+        if self.fix.other:
+            return self.fix.differing
+        return frozenset(diff.name for patch in self.fix.patches() for diff in patch.files)
+
+    def _consult_canary(self, arm: ArmRecord, sizes: tuple[int, ...]) -> None:
+        if CAUSES[arm.cause].kind not in (Kind.VLLMS, Kind.UNPROVEN):
+            return
+        if sizes not in self._canaries:
+            with tempfile.TemporaryDirectory(prefix="vllm-workbook-") as scratch:
+                subject, log = canary(sizes, Path(scratch)), self.records.new_log("known-good engine")
+                ran = subject.run(Setting(self.stock, self.device, log, self.timeout))
+                record = self._judged("control", "a tiny known-good engine", subject, self.stock, ran, log, None)
+            record.purpose = "canary"
+            self.result.rechecks.append(record)
+            self._canaries[sizes] = record
+        if self._canaries[sizes].signature == arm.signature:
+            arm.cause, arm.named = "no-engine-starts", None if self.result.script else False
+            arm.detail = f"{CAUSES[arm.cause].meaning}: {arm.detail}"
+
+    def _forget_fix(self) -> None:
+        result = self.result
+        result.patches, result.upstream_tests, result.changes = [], [], None
+        result.environment.pop("Patch notes", None)
+        result.arms = [arm for arm in result.arms if arm.role != "fixed"]
+        result.rechecks = [run for run in result.rechecks if run.purpose == "canary"]
+        self._save()
+
+    def _save(self) -> None:
+        settle(self.result.arms + self.result.rechecks, self.timeout)
+        self.records.reopen()
+
+
+def _is_superseded(earlier: ArmRecord, new: ArmRecord) -> bool:
+    """Whether it is the same run with another expectation, which the user has since corrected."""
+    same_role = earlier.role == new.role or (new.role, earlier.role) == ("stock", "fixed")
+    return same_role and earlier.job == new.job and earlier.inputs != new.inputs

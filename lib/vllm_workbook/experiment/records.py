@@ -1,0 +1,95 @@
+"""The result folder of an experiment: what each run leaves there, and which of it still counts."""
+
+import hashlib
+import itertools
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from ..builds.build import Build
+from ..builds.patches import Patch, stored_names
+from ..judging.causes import with_next_step
+from ..judging.verdict import Decision
+from ..results.redact import hide_own_secrets, redact_tree, redactor
+from ..results.result import ArmRecord, PatchRecord, Result
+from ..results.run import Run
+
+_VALUE_IN_RESULT = 20_000  # characters
+
+
+class Records:
+    def __init__(self, folder: Path, result: Result) -> None:
+        self.folder, self.result, self.clean = folder, result, redactor()
+        self._numbers = itertools.count(1)
+        self._digests: dict[str, str] = {}  # of each file as it was when it was used
+        self._sources: list[str] = []
+
+    def new_log(self, label: str) -> Path:
+        slug = re.sub(r"[^a-z0-9]+", "-", label.lower()).strip("-")[:60]
+        (self.folder / "logs").mkdir(exist_ok=True)
+        return self.folder / "logs" / f"{next(self._numbers):02}-{slug}.log"
+
+    def keep_log(self, log: Path) -> str:
+        """Take the user's secrets out of it, and give its name in the folder."""
+        text = log.read_bytes().decode(errors="surrogateescape") if log.exists() else ""
+        if (hidden := hide_own_secrets(text)) != text or not log.exists():
+            log.write_bytes(hidden.encode(errors="surrogateescape"))
+        return self._seal(log)
+
+    def keep_patches(self, patches: list[Patch]) -> None:
+        self.result.patches = []
+        for patch, name in zip(patches, stored_names(patches), strict=True):
+            self._write(name, patch.raw)
+            self.result.patches.append(PatchRecord(name=patch.name, sha256=patch.sha256, path=name))
+
+    def keep_sources(self, texts: dict[str, str]) -> None:
+        """The script and its neighbours, or the scenario, in place of any earlier ones."""
+        for name in set(self._sources) - texts.keys():
+            (self.folder / name).unlink(missing_ok=True)
+        self._sources = list(texts)
+        for name, text in texts.items():
+            self._write(name, text.encode())
+
+    def describe(self, arm: ArmRecord, ran: Run, build: Build, trace: Path | None) -> None:
+        """Fill in the facts that need no judging."""
+        seen = ran.identity
+        arm.vllm, arm.versions = seen.get("vllm"), seen.get("versions", {})
+        arm.imported_from = self.clean(seen.get("package", ""))
+        arm.patched_files = {name: sha for name, sha in seen.get("hashes", {}).items() if name in build.patched_names}
+        arm.seconds, arm.warm, arm.hash_seed = round(ran.seconds, 1), ran.warm, ran.hash_seed
+        arm.stand_ins = sorted(set(ran.events.get("stand-in", [])))
+        arm.overrides = sorted(set(ran.events.get("override", [])))
+        if self.result.script is None:
+            arm.value = ran.value if len(str(ran.value)) <= _VALUE_IN_RESULT else "(too long to store)"
+        if trace and trace.exists() and "trace-error" not in ran.events:
+            arm.trace = self._seal(trace)
+
+    def conclude(self, decision: Decision) -> None:
+        result = self.result
+        result.verdict, result.reason, result.cause = decision.verdict, decision.reason, decision.cause
+        result.evidence = decision.evidence
+        result.files = {name: self._digests[name] for name in [*result.named_files(), *self._sources]}
+        result.save(self.folder)
+
+    def reopen(self) -> None:
+        """Save the arms so far. Any earlier verdict no longer speaks for them."""
+        reason = with_next_step("stopped", "The run ended before it reached a verdict.")
+        self.conclude(Decision("inconclusive", reason, "stopped"))
+
+    def _write(self, name: str, content: bytes) -> None:
+        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.folder / name).write_bytes(content)
+        self._seal(self.folder / name)
+
+    def _seal(self, path: Path) -> str:
+        name = str(path.relative_to(self.folder))
+        with path.open("rb") as file:
+            self._digests[name] = hashlib.file_digest(file, "sha256").hexdigest()
+        return name
+
+
+def without_secrets(arm: ArmRecord, clean: Callable[[str], str]) -> ArmRecord:
+    """Whoever makes the bundle may no longer have the variables that tell what is secret."""
+    arm.engine_args, arm.env = redact_tree(arm.engine_args, clean), redact_tree(arm.env, clean)
+    arm.borrowed = [(clean(name), digest) for name, digest in arm.borrowed]
+    return ArmRecord.model_validate(redact_tree(arm.model_dump(), hide_own_secrets))

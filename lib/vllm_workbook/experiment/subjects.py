@@ -1,0 +1,99 @@
+"""The two things that an experiment can run: a notebook's scenario, and a user's script."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from ..builds.build import Build
+from ..inside import settings
+from ..judging.blame import Question
+from ..judging.expectations import ANYTHING, Symptom
+from ..results.result import Level
+from ..results.run import Run
+from ..runner.devices import Device
+from ..runner.job import Job
+from ..runner.run import Setting, run_job
+from ..runner.script import Script, ScriptRunner
+from ..runner.site import script_settings
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Identity:
+    code: str  # the same for runs of one function or script
+    job: str  # ...with the same arguments and variables
+    inputs: str  # ...and the same expectations
+
+
+@dataclass(frozen=True)
+class ScenarioSubject:
+    job: Job
+    expected: Any
+    symptom: Symptom
+    level: Level
+
+    @property
+    def identity(self) -> Identity:
+        expected = "anything" if self.expected is ANYTHING else repr(self.expected)
+        fingerprint = self.job.fingerprint
+        return Identity(_digest(self.job.source), fingerprint, _digest(fingerprint, expected, self.symptom))
+
+    def device_within(self, device: Device) -> Device:
+        return device.narrowed_to(self.job.gpus_needed)
+
+    def question(self, device: Device, patched: frozenset[str]) -> Question:
+        text = self.job.source + json.dumps(self.job.arguments)
+        return Question(False, self.symptom, self.expected, device.kind, patched, text)
+
+    def run(self, setting: Setting) -> Run:
+        return run_job(self.job, setting)
+
+    def level_of(self, _: Run) -> Level:
+        return self.level
+
+    def engine_arguments(self, build: Build, device: Device) -> list[dict[str, Any]]:
+        return [settings.engine_arguments(device.kind, build.version, engine) for engine in self.job.engines]
+
+    def variables(self, build: Build, device: Device) -> dict[str, str]:
+        return settings.environment(device.kind, build.version, self.job.env)
+
+
+@dataclass(frozen=True)
+class ScriptSubject:
+    runner: ScriptRunner
+    symptom: str | None = None
+
+    @property
+    def script(self) -> Script:
+        return self.runner.script
+
+    @property
+    def identity(self) -> Identity:
+        fingerprint = self.script.fingerprint
+        return Identity(fingerprint, fingerprint, _digest(fingerprint, self.symptom))
+
+    def device_within(self, device: Device) -> Device:
+        return device
+
+    def question(self, device: Device, patched: frozenset[str]) -> Question:
+        text = " ".join([self.script.text, *self.script.arguments, *self.runner.neighbours().values()])
+        return Question(True, self.symptom, None, device.kind, patched, text)
+
+    def run(self, setting: Setting) -> Run:
+        return self.runner.run(setting)
+
+    def level_of(self, ran: Run) -> Level:
+        return "engine" if "engine" in ran.events else "component"
+
+    def engine_arguments(self, build: Build, device: Device) -> list[dict[str, Any]]:
+        return []
+
+    def variables(self, build: Build, device: Device) -> dict[str, str]:
+        return script_settings(build, device)
+
+
+Subject = ScenarioSubject | ScriptSubject

@@ -1,0 +1,45 @@
+"""Records the evidence for a verdict, in every Python process of an arm. It changes nothing that vLLM computes."""
+
+import faulthandler
+import os
+import signal
+import sys
+from pathlib import Path
+
+from ..script.loopback import keep_to_loopback
+from . import calls, engines, errors, files, lines, processes
+from .order import IN_A_RUN, MAIN_PROCESS, order
+
+
+def install(site: Path) -> None:
+    """Called from sitecustomize."""
+    order.load(site)
+    faulthandler.enable()
+    faulthandler.register(signal.SIGUSR1)  # sent at the time limit
+    processes.install()
+    errors.install()
+    engines.install()
+    lines.install()
+    if order.is_script:
+        sys.dont_write_bytecode = True  # not beside the user's files
+        keep_to_loopback()
+    if IN_A_RUN in os.environ:
+        _watch_run()
+
+
+def take_up(site: Path) -> None:
+    """Called in a parent that was forked from a base, and serves another build than the base did."""
+    order.load(site)
+    lines.watch_data_files()
+
+
+def begin_run() -> None:
+    """Called in an arm's first process, once a warm parent's imports and our own questions to vLLM are over."""
+    os.environ |= {IN_A_RUN: "1", MAIN_PROCESS: str(os.getpid())}
+    _watch_run()
+
+
+def _watch_run() -> None:
+    processes.keep_children_watched()
+    files.install()
+    calls.await_call()

@@ -1,0 +1,158 @@
+"""Reports every exception that matters, as it happens: a script may send its server's output anywhere."""
+
+import argparse
+import dis
+import logging
+import os
+import re
+import sys
+import threading
+import traceback
+from collections import Counter
+from collections.abc import Callable
+from types import ModuleType, TracebackType
+from typing import Any, Literal
+
+from ..events import emit
+from ..hooks import when_imported, wrap
+from ..tracebacks import FATAL
+from .calls import is_exiting
+from .order import MAIN_PROCESS
+
+# What became of an exception. "fatal" ended a process or a test, and "lost" a thread, a task or a worker.
+# A "future" holds it until someone asks. "printed" is known only from the log.
+Fate = Literal["fatal", "lost", "future", "logged", "caught", "printed"]
+
+_MOST_OF_A_FATE = 100  # from one process
+_UNKNOWN_KEYWORD = re.compile(
+    r"unexpected keyword argument '(\w+)'|^(\w+)\n\s+unexpected keyword argument", re.I | re.M
+)
+_counts: Counter[str] = Counter()
+
+
+def report(error: BaseException, fate: Fate, **more: Any) -> None:
+    _counts[fate] += 1
+    if _counts[fate] <= _MOST_OF_A_FATE:
+        in_main = os.environ.get(MAIN_PROCESS) == str(os.getpid())
+        emit("error", {"failure": describe(error), "fate": fate, "in_main": in_main, **more})
+
+
+def describe(error: BaseException, with_origin: bool = True) -> dict[str, Any]:
+    while type(error).__name__.endswith("ExceptionGroup"):
+        error = getattr(error, "exceptions")[0]  # noqa: B009 - Python 3.10 has no such type
+    frames = [(f.filename, f.lineno, f.name, f.line) for f in traceback.extract_tb(error.__traceback__)]
+    if isinstance(error, SyntaxError):
+        frames.append((error.filename or "", error.lineno, "<module>", (error.text or "").strip()))
+    causes: list[str] = []
+    cause: BaseException | None = error
+    while cause and (cause := cause.__cause__) and len(causes) < 5:
+        causes.append(f"{type(cause).__name__}: {str(cause)[:500]}")
+    innermost = error.__traceback__
+    while innermost and innermost.tb_next:
+        innermost = innermost.tb_next
+    origin = error.__cause__ or error.__context__
+    return {
+        "causes": causes,
+        "type": type(error).__name__,
+        "message": str(error)[:2000],
+        "frames": [
+            {"file": file, "line": line or 0, "function": function, "code": code or ""}
+            for file, line, function, code in frames
+        ],
+        "deliberate": innermost is not None and _is_a_raise(innermost),
+        "lacking_in": _module_lacking(error),
+        "unknown_keyword": _forwarded_keyword(error, innermost),
+        "origin": describe(origin, with_origin=False) if origin and with_origin else None,
+    }
+
+
+def _is_a_raise(entry: TracebackType) -> bool:
+    return dis.opname[entry.tb_frame.f_code.co_code[entry.tb_lasti]] == "RAISE_VARARGS"
+
+
+def _module_lacking(error: BaseException) -> str:
+    """Whose object lacked the attribute, or which module could not be imported."""
+    if isinstance(error, ImportError):
+        return error.name or ""
+    if not isinstance(error, AttributeError):
+        return ""
+    if isinstance(error.obj, ModuleType):
+        return error.obj.__name__
+    return (error.obj if isinstance(error.obj, type) else type(error.obj)).__module__
+
+
+def _forwarded_keyword(error: BaseException, innermost: TracebackType | None) -> str:
+    """A keyword argument that was refused, unless the function that made the call spells it out itself."""
+    found = _UNKNOWN_KEYWORD.search(str(error)[:2000])
+    if not (found and innermost):
+        return ""
+    name, constants = found[1] or found[2], innermost.tb_frame.f_code.co_consts
+    return "" if any(isinstance(names, tuple) and name in names for names in constants) else name
+
+
+def install() -> None:
+    @wrap(sys, "excepthook")
+    def _uncaught(show: Callable[..., None], kind: type, error: BaseException, frames: Any) -> None:
+        report(error, "fatal")
+        show(kind, error, frames)
+
+    @wrap(threading, "excepthook")
+    def _in_thread(show: Callable[..., None], details: Any) -> None:
+        if isinstance(details.exc_value, Exception):
+            report(details.exc_value, "lost")
+        show(details)
+
+    @wrap(logging.Logger, "callHandlers")
+    def _logged(call: Callable[..., None], logger: logging.Logger, entry: logging.LogRecord) -> None:
+        if entry.levelno >= logging.ERROR and entry.exc_info and (error := entry.exc_info[1]):
+            if logger.name == "asyncio" and "exception was never retrieved" in str(entry.msg):
+                report(error, "lost")
+            elif FATAL.search(str(entry.msg)):
+                report(error, "fatal")
+            elif not is_exiting():
+                report(error, "logged")
+        call(logger, entry)
+
+    @wrap(argparse.ArgumentParser, "error")
+    def _usage(refuse: Callable[..., None], parser: argparse.ArgumentParser, message: str) -> None:
+        of_vllm = any(kind.__module__.startswith("vllm.") for kind in type(parser).__mro__)
+        serves = of_vllm and any("--max-model-len" in each._option_string_actions for each in _family(parser))
+        in_main = os.environ.get(MAIN_PROCESS) == str(os.getpid())
+        emit("usage", {"message": message, "has_engine_options": serves, "in_main": in_main})
+        refuse(parser, message)
+
+    when_imported("multiprocessing.process", _report_workers)
+    when_imported("concurrent.futures._base", _report_futures)
+
+
+def _family(parser: argparse.ArgumentParser) -> list[argparse.ArgumentParser]:
+    groups = [action.choices for action in parser._actions if isinstance(action, argparse._SubParsersAction)]
+    return [parser, *(child for group in groups for child in group.values())]
+
+
+def _report_workers(module: ModuleType) -> None:
+    @wrap(module.BaseProcess, "run")
+    def _(run: Callable[..., None], process: Any) -> None:
+        try:
+            run(process)
+        except Exception as error:
+            report(error, "lost")
+            raise
+
+
+def _report_futures(module: ModuleType) -> None:
+    @wrap(module.Future, "set_exception")
+    def _(set_exception: Callable[..., None], future: Any, error: BaseException | None) -> None:
+        if isinstance(error, Exception):
+            report(error, "future", key=f"{os.getpid()}/{id(future)}")
+        set_exception(future, error)
+
+    def read(method: Callable[..., Any], future: Any, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return method(future, *args, **kwargs)
+        finally:
+            if future._exception and _counts["future"] <= 2 * _MOST_OF_A_FATE:
+                emit("future-read", f"{os.getpid()}/{id(future)}")
+
+    for name in ("result", "exception"):
+        wrap(module.Future, name)(read)

@@ -1,0 +1,32 @@
+"""What the host tells an arm's processes about the build that they should run."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+FILE = "observe.json"  # in the folder that comes first on the import path
+MAIN_PROCESS = "WORKBOOK_MAIN_PROCESS"
+BEGINNINGS = "WORKBOOK_BEGINNINGS"  # when the experiment's first run began, and when this one did
+IN_A_RUN = "WORKBOOK_IN_A_RUN"
+
+
+@dataclass
+class Order:
+    site: str = ""
+    package: str = ""
+    version: str = ""
+    device: str = ""
+    is_script: bool = False  # and so was written for a GPU, unlike a scenario
+    statements: dict[str, list[list[int]]] = field(default_factory=dict)  # to watch: each file's lines and columns
+    whole_files: list[str] = field(default_factory=list)  # to watch only for being loaded
+    caches: list[str] = field(default_factory=list)  # folders that arms may share
+
+    def save(self) -> None:
+        Path(self.site, FILE).write_text(json.dumps(asdict(self)))
+
+    def load(self, site: Path) -> None:
+        vars(self).update(json.loads((site / FILE).read_text()))
+
+
+# One object, changed in place: a process forked from a base takes up another build's order.
+order = Order()

@@ -1,0 +1,45 @@
+"""Hands this process to the script."""
+
+import ast
+import builtins
+import importlib.machinery
+import sys
+from pathlib import Path
+from types import ModuleType
+
+from ..events import emit
+from ..observe.errors import report
+from .checks import watch_checks
+
+_PYTEST_OPTIONS = ["-p", "no:cacheprovider", "-p", "no:threadexception", "--tb=native", "-s", "-v"]
+_PYTEST_OPTIONS += ["-W", "ignore::pytest.PytestAssertRewriteWarning"]  # a warm parent has imported some plugins
+_launchers: list[ModuleType] = []  # a module's globals go when nothing refers to it
+
+
+def run_script(path: Path, text: str) -> None:
+    module = ModuleType("__main__")
+    loader = importlib.machinery.SourceFileLoader("__main__", str(path))
+    vars(module).update(__file__=str(path), __cached__=None, __builtins__=builtins, __loader__=loader)
+    _launchers.append(sys.modules["__main__"])
+    sys.modules["__main__"] = module
+    our_hook = sys.excepthook
+    try:
+        tree = compile(text, str(path), "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
+        exec(compile(watch_checks(tree), str(path), "exec", dont_inherit=True), vars(module))
+    except SystemExit:
+        raise
+    except BaseException as error:
+        error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next  # without this frame
+        if sys.excepthook is not our_hook:
+            report(error, "fatal")
+        sys.excepthook(type(error), error, error.__traceback__)
+        sys.exit(1)
+
+
+def run_tests(arguments: list[str]) -> None:
+    import pytest
+
+    from . import pytest_plugin
+
+    emit("pytest", True)
+    sys.exit(int(pytest.main([*_PYTEST_OPTIONS, *arguments], plugins=[pytest_plugin])))

@@ -1,0 +1,195 @@
+"""result.json. Stored results must open in every later release: only add fields, each with a default."""
+
+import re
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from .failures import Failure
+
+Role = Literal["control", "stock", "fixed"]
+Level = Literal["engine", "component"]
+Outcome = Literal["healthy", "symptom", "other-failure", "could-not-run"]
+Verdict = Literal["fix-confirmed", "fix-failed", "reproduced", "not-reproduced", "inconclusive"]
+# Why the workbook added a run of its own accord.
+Purpose = Literal["reversal", "round", "control", "canary"]
+
+# The first release stored no cause, and a matrix that it began needs this one.
+_MISFIT_IN_WORDS = re.compile(r"does not fit this release's interface|a module is missing.*'vllm[.']")
+
+
+class Survived(BaseModel):
+    """An exception that did not end the run."""
+
+    signature: str
+    summary: str
+    in_vllm: bool
+
+
+class ArmRecord(BaseModel):
+    role: Role
+    label: str
+    outcome: Outcome
+    detail: str
+    warning: str = ""
+    level: Level = "engine"
+    device: str = ""
+    vllm: str | None = None  # as seen inside the process
+    log: str = ""
+    trace: str = ""  # a relative path, if it was traced
+    traced: bool = False  # whether a trace was asked for
+    code: str = ""  # a hash of the scenario or script
+    job: str = ""  # ...and of its arguments and variables
+    inputs: str = ""  # ...and of what it was expected to give
+    preconditions: dict[str, bool] = {}
+    value: Any = None
+    failure: Failure | None = None
+    seconds: float = 0.0
+    warm: bool = False  # forked from a process that had imported vLLM
+    device_note: str = ""
+    imported_from: str = ""
+    patched_files: dict[str, str | None] = {}
+    versions: dict[str, str] = {}
+    stand_ins: list[str] = []
+    overrides: list[str] = []
+    engine_args: list[dict[str, Any]] = []
+    env: dict[str, str] = {}
+    purpose: Purpose | None = None
+    number: int = 0  # which repeat it is, from 0
+    hash_seed: str = ""
+    cause: str = ""  # a code from the table of causes
+    named: bool | None = None  # whether it is the symptom that was named; None if any failure would do
+    signature: str = ""  # equal for runs that failed in the same way
+    called: bool = False  # vLLM's code ran, beyond being imported
+    lines: dict[str, list[int]] = {}  # where the fix's statements that ran start; 0 for a file that was only loaded
+    borrowed: list[tuple[str, str]] = []  # files that it read and an earlier run wrote, each with a hash
+    tests: list[tuple[str, str]] = []  # pytest's ids and results
+    survived: list[Survived] = []
+    left_out: list[str] = []
+    skipped_its_checks: bool = False  # the script has asserts, and none ran
+    checks_nothing: bool = False
+
+    @property
+    def title(self) -> str:
+        """Its label, and why it was run if the user did not ask for it."""
+        why = {"reversal": ", again", "round": ", again", "control": ", the control"}.get(self.purpose or "", "")
+        return self.label + why
+
+    def read_log(self, folder: Path) -> str:
+        path = folder / self.log
+        return path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
+
+
+class PatchRecord(BaseModel):
+    name: str
+    sha256: str
+    path: str  # of its copy in the result folder
+
+
+class ScriptRecord(BaseModel):
+    name: str  # its copy is in the result folder's script/
+    arguments: list[str] = []
+    symptom: str | None = None
+    is_pytest: bool = False
+
+
+class UpstreamRecord(BaseModel):
+    """vLLM's own tests, on stock and on the fix. Each list holds pytest's ids."""
+
+    paths: list[str]
+    origin: str
+    changed_files: dict[str, bool] = {}  # test files that the fix changes, and whether that applied
+    cut_short: str = ""  # why a run did not get through its tests
+    logs: list[str] = []
+    mended: list[str] = []
+    broken: list[str] = []
+    undecided: list[str] = []  # they pass on stock, and the fixed run does not tell
+    passing: int = 0  # on both
+    failing: list[str] = []  # on both
+    could_not_run: dict[str, str] = {}  # with the reason
+
+    @property
+    def summary(self) -> str:
+        counts = {
+            "broken by the fix": len(self.broken),
+            "mended by it": len(self.mended),
+            "passing on both": self.passing,
+            "failing on both": len(self.failing),
+            "that could not run": len(self.could_not_run) + len(self.undecided),
+        }
+        text = ", ".join(f"{count} {what}" for what, count in counts.items())
+        return f"Upstream tests: {text}." + f" A run was cut short: {self.cut_short}." * bool(self.cut_short)
+
+
+class ChangedLine(BaseModel):
+    """A line of the difference between stock and the fix."""
+
+    file: str
+    number: int  # in stock's file if it is deleted, and otherwise in the fixed one
+    sign: str  # "+", "-" or " "
+    text: str
+    statement: int = 0  # the line that an arm reports when this one runs; 0 if it changes no code
+    is_compiled: bool = False  # part of a kernel, of which only the definition can be seen to run
+
+
+class Changes(BaseModel):
+    lines: list[ChangedLine] = []
+    whole_files: int = 0  # how many files were watched only for being loaded
+    unwatched: str = ""  # why the fix may work without any watched line
+
+
+class Evidence(BaseModel):
+    name: str
+    claim: str
+    seen: bool
+
+
+class Result(BaseModel):
+    format: Literal[1] = 1
+    defect: str
+    title: str = ""
+    verdict: Verdict = "inconclusive"
+    reason: str = "The run ended before it reached a verdict."
+    started: str = ""
+    command: str = ""  # repeats the run
+    arms: list[ArmRecord] = []
+    extras: list[ArmRecord] = []  # rival fixes and sweeps, which have no say in the verdict
+    patches: list[PatchRecord] = []
+    script: ScriptRecord | None = None  # for `check`
+    environment: dict[str, str] = {}
+    lacks: str = ""  # the feature that the defect lives in, if the build has none
+    upstream_tests: list[UpstreamRecord] = []
+    build: str = ""  # stock's short name
+    cause: str = ""  # a code from the table of causes, if the verdict is inconclusive
+    evidence: list[Evidence] = []
+    rechecks: list[ArmRecord] = []  # the runs that the workbook added, to prove what the arms suggest
+    changes: Changes | None = None
+    files: dict[str, str] = {}  # the SHA-256 of each file that the verdict rests on
+
+    @property
+    def devices(self) -> str:
+        """What the arms ran on. On a box with one GPU, those that need two take the CPU."""
+        chosen = self.environment.get("Device", "")
+        on_cpu = [arm for arm in self.arms if arm.device == "cpu"]
+        if not chosen.startswith("CUDA"):
+            return "CPU"
+        return f"{chosen}, with {len(on_cpu)} of {len(self.arms)} arms on CPU" if on_cpu else chosen
+
+    def named_files(self) -> list[str]:
+        """The logs, traces and patches, relative to the result's folder."""
+        names = [name for arm in self.arms + self.rechecks + self.extras for name in (arm.log, arm.trace)]
+        names += [log for record in self.upstream_tests for log in record.logs]
+        return list(dict.fromkeys(filter(None, names + [patch.path for patch in self.patches])))
+
+    def save(self, folder: Path) -> None:
+        partial = folder / "result.json.part"
+        partial.write_text(self.model_dump_json(indent=1) + "\n", encoding="utf-8")
+        partial.replace(folder / "result.json")
+
+    @classmethod
+    def load(cls, folder: Path) -> "Result":
+        result = cls.model_validate_json((folder / "result.json").read_bytes())
+        if "cause" not in result.model_fields_set and _MISFIT_IN_WORDS.search(result.reason):
+            result.cause = "interface"
+        return result

@@ -1,0 +1,19 @@
+"""Finds the secrets in a result folder. One that is recognised anywhere is then removed everywhere."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from .redact import redactor, secret_arguments, secrets_in
+from .result import Result
+from .scenario import FILE
+from .stored import script_files
+
+
+def redactor_for(folder: Path, result: Result) -> Callable[[str], str]:
+    secrets = secret_arguments(result.script.arguments) if result.script else []
+    logs = [name for name in result.named_files() if name.endswith(".log")]
+    for name in [*script_files(folder, result), FILE, *logs]:
+        if (folder / name).is_file():
+            text = (folder / name).read_text(encoding="utf-8", errors="replace")
+            secrets += secrets_in(text.replace('\\"', '"') if name == FILE else text)
+    return redactor(folder.resolve(), secrets=secrets)

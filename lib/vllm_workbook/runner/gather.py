@@ -1,0 +1,94 @@
+"""Reads what a finished run's processes reported."""
+
+import json
+import signal
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ..builds.build import Build
+from ..inside.tracebacks import logged_errors
+from ..locations import PACKAGE
+from ..results.failures import Failure, Places
+from ..results.run import Run, Sighting
+from .cold import Finished
+from .devices import Device
+
+EVENTS_LIMIT = 64 * 2**20
+_MOST_PRINTED = 100
+
+
+def places_of(finished: Finished, build: Build, libraries: Sequence[str], script_folder: str = "") -> Places:
+    # A parent that was forked from a base loaded our code through the base's folder.
+    sites = [finished.site, finished.site.parents[1] / "site"]
+    return Places(
+        vllm=(str(finished.site / "vllm"), str(build.package)),
+        workbook=(*(str(site / PACKAGE.name) for site in sites), str(PACKAGE)),
+        libraries=tuple(libraries),
+        script=script_folder,
+    )
+
+
+def gather(finished: Finished, build: Build, device: Device, log: Path, timeout: float, places: Places) -> Run:
+    """A process that exits by itself has "returned" its exit status, whatever that is."""
+    report = finished.report
+    if report is None:
+        return Run(ending="aborted", detail="the arm's supervisor was killed")
+    if report["log_error"]:
+        return Run(ending="aborted", detail=f"the log could not be written: {report['log_error']}")
+    try:
+        events = _read_events(finished.scratch / "events.jsonl")
+    except OverflowError:
+        return Run(ending="aborted", detail=f"the scenario recorded more than {EVENTS_LIMIT >> 20} MiB")
+    except ValueError:
+        return Run(ending="aborted", detail="the arm's records are damaged; the disk may be full")
+    errors = [Sighting(**error) for error in events.pop("error", [])]
+    printed = logged_errors(log.read_text(errors="replace"))[:_MOST_PRINTED]
+    errors += [Sighting(failure=Failure(**error), fate="printed") for error in printed]
+    for error in errors:
+        error.failure = places.locate(error.failure)
+    for entry in events.get("test-error", []):
+        entry[1] = places.locate(Failure(**entry[1])).model_dump()
+    ran, status = Run(ending="returned", errors=errors, events=events), report["status"]
+    if why := _doubt(ran, build, device, finished):
+        ran.ending, ran.detail = "wrong-build", why
+    elif report["timed_out"]:
+        ran.ending, ran.detail = "hung", f"still running after {timeout:g} s; its stacks are in the log"
+    elif status < 0:
+        hint = ", perhaps for lack of memory" if status == -signal.SIGKILL else ""
+        ran.ending, ran.status = "died", status
+        ran.detail = f"the process was ended by signal {-status} ({signal.strsignal(-status)}){hint}"
+    else:
+        ran.value = status
+    return ran
+
+
+def _read_events(file: Path) -> dict[str, list[Any]]:
+    events: dict[str, list[Any]] = {}
+    if not file.exists():
+        return events
+    if file.stat().st_size > EVENTS_LIMIT:
+        raise OverflowError
+    for line in file.read_text().split("\n")[:-1]:  # a kill can cut the last line short
+        kind, data = json.loads(line)
+        if kind in ("error", "gpu-guard"):
+            data["calls_before"] = len(events.get("called", []))
+        events.setdefault(kind, []).append(data)
+    return events
+
+
+def _doubt(ran: Run, build: Build, device: Device, finished: Finished) -> str | None:
+    """Why a process may not have run the vLLM that we meant it to."""
+    seen = ran.identity
+    if not seen:  # it does not use vLLM, or the import failed, which the ending tells
+        return None
+    if Path(seen["package"]) != build.package_in(finished.site):
+        return f"the process imported another vLLM, from {seen['package']}"
+    if seen["hashes"] != build.hashes:
+        return "the patched files that the process saw are not the ones that were made"
+    if finished.report and finished.report["unobserved"]:
+        return "a child process loaded torch without the workbook's hooks, so it may have run another vLLM"
+    for chosen in [seen["device"], *(engine["device"] for engine in ran.events.get("engine", []))]:
+        if chosen != device.kind:
+            return f"vLLM chose the device {chosen!r}, not {device.kind!r}"
+    return None
