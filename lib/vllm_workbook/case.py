@@ -92,6 +92,11 @@ class Case:
         """Where result.json and the logs are."""
         return self._experiment.folder
 
+    @property
+    def is_edited(self) -> bool:
+        """Whether a copy from `edit` differs from stock's file."""
+        return self._experiment.fix.is_edited
+
     def control(self, scenario: Scenario, *arguments: Any, expect: Any, **options: Unpack[ArmOptions]) -> Arm:
         """Run on stock with the trigger taken away. It must be healthy."""
         return self._arm("control", scenario, arguments, expect, options)

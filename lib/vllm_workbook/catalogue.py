@@ -30,6 +30,7 @@ class Defect:
     upstream_adapters: list[str] = field(default_factory=list)
     patches_from: str | None = None  # another defect whose patches serve this one too
     needs: list[dict[str, str]] = field(default_factory=list)  # each a `feature`, and `text` that `files` then have
+    cosmetic_hunks: list[str] = field(default_factory=list)  # FILE:LINE of those that the fix works without
     own_notebook: Path | None = None
     is_catalogued: bool = True
 

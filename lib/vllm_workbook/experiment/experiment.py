@@ -15,7 +15,7 @@ from ..builds.sources import Source, find, obtain
 from ..catalogue import Defect
 from ..errors import InputError, SetupError
 from ..folders import RESULT_FOLDER, claim
-from ..judging.arms import judge_arm, may_be_the_symptom, settle
+from ..judging.arms import compare_with_canary, judge_arm, may_be_the_symptom, settle
 from ..judging.causes import CAUSES, Kind, with_next_step
 from ..judging.evidence import Pair
 from ..judging.verdict import Decision, decide
@@ -214,9 +214,7 @@ class Experiment:
             record.purpose = "canary"
             self.result.rechecks.append(record)
             self._canaries[sizes] = record
-        if self._canaries[sizes].signature == arm.signature:
-            arm.cause, arm.named = "no-engine-starts", None if self.result.script else False
-            arm.detail = f"{CAUSES[arm.cause].meaning}: {arm.detail}"
+        compare_with_canary(arm, self._canaries[sizes])
 
     def _forget_fix(self) -> None:
         result = self.result

@@ -42,6 +42,10 @@ class Fix:
         return self.other is not None or bool(self.patches())
 
     @property
+    def is_edited(self) -> bool:
+        return bool(self._edits and self._edits.patch())
+
+    @property
     def changes(self) -> Changes | None:
         return self.comparison.record if self.comparison else None
 

@@ -89,6 +89,13 @@ def _warning(run: Run, arm: ArmRecord, finding: Finding, question: Question) -> 
     return f"it exited 0 but caught an exception ({swallowed[0].summary}); {advice}" if swallowed else ""
 
 
+def compare_with_canary(arm: ArmRecord, canary: ArmRecord) -> None:
+    """`arm` failed while its engine was starting, and `canary` tried to start a known-good one."""
+    if canary.cause != "passed" and canary.signature == arm.signature:
+        arm.cause, arm.named = "no-engine-starts", None
+        arm.detail = f"{CAUSES[arm.cause].meaning}: {arm.detail}"
+
+
 def settle(arms: Sequence[ArmRecord], timeout: float) -> None:
     """Give each arm its outcome. A later arm can change an earlier one's, as when a fix cures a hang."""
     for arm in arms:

@@ -69,7 +69,7 @@ def _explain(run: Run, log: str, question: Question) -> Finding:
     if culprit is None and ending.cause == "passed":
         return _spoiled(run, question, has_failed=False) or ending
     finding = ending if culprit is None else _blamed(culprit, run, log, question)
-    if CAUSES[finding.cause].kind is Kind.NOT_VLLMS and finding.cause != "no-test-ran":
+    if CAUSES[finding.cause].kind is Kind.NOT_VLLMS and finding.cause not in ("no-test-ran", "not-called"):
         return finding
     if finding.cause == "vllm-exception" and "collected" not in run.events:
         return finding

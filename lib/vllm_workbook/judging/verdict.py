@@ -158,9 +158,11 @@ class _Judge:
                     Gap("unpaired", f"The stock and fixed arms {run.label!r} were expected to give different things.")
                 )
         for run in self.fixed:
-            if run.outcome in ("symptom", "other-failure"):
-                twins = [arm for arm in self.result.arms if arm.role != "fixed" and arm.inputs == run.inputs]
-                _require(evidence.own_files_only(run, twins[0]) if twins else None)
+            has_failed = run.outcome in ("symptom", "other-failure")
+            twins = [arm for arm in self.result.arms if arm.role != "fixed" and arm.inputs == run.inputs]
+            if twins and (has_failed or not run.called):
+                _require(evidence.own_files_only(run, twins[0]))
+            if has_failed:
                 self._condemn(run)
         for run in self.fixed:
             if run.outcome != "healthy":

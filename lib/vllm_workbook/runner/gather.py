@@ -43,10 +43,13 @@ def gather(finished: Finished, build: Build, device: Device, log: Path, timeout:
     except ValueError:
         return Run(ending="aborted", detail="the arm's records are damaged; the disk may be full")
     errors = [Sighting(**error) for error in events.pop("error", [])]
-    printed = logged_errors(log.read_text(errors="replace"))[:_MOST_PRINTED]
-    errors += [Sighting(failure=Failure(**error), fate="printed") for error in printed]
     for error in errors:
         error.failure = places.locate(error.failure)
+    # A log tells less of an exception than its process did.
+    reported = {(error.failure.signature, str(error.failure)): error.failure for error in errors}
+    for entry in logged_errors(log.read_text(errors="replace"))[:_MOST_PRINTED]:
+        failure = places.locate(Failure(**entry))
+        errors.append(Sighting(failure=reported.get((failure.signature, str(failure)), failure), fate="printed"))
     for entry in events.get("test-error", []):
         entry[1] = places.locate(Failure(**entry[1])).model_dump()
     ran, status = Run(ending="returned", errors=errors, events=events), report["status"]

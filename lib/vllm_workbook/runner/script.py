@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import time
 import tokenize
 import weakref
@@ -72,7 +73,8 @@ class ScriptRunner:
         self.script = script
         self.is_pytest = bool(script.test_packages) or is_for_pytest_to_decide(script.path.name, script.text)
         self._is_decided = bool(script.test_packages) or not self.is_pytest
-        self._packages = list(script.test_packages) or (["pytest", "pytest-asyncio"] if self.is_pytest else [])
+        needs_pytest = self.is_pytest or re.search(r"^\s*(import|from) pytest\b", script.text, re.MULTILINE)
+        self._packages = list(script.test_packages) or (["pytest", "pytest-asyncio"] if needs_pytest else [])
         # A conftest.py comes before the file's own imports.
         has_conftest = self.is_pytest and any((folder / "conftest.py").exists() for folder in script.path.parents)
         forks = warm and not (must_start_cold() or has_conftest)

@@ -1,0 +1,72 @@
+"""Stores what the judge was shown in real runs of the cases, so that its rules can be tested with no build.
+
+python -m tests.judging.recording [NAME...]
+"""
+
+import dataclasses
+import json
+import os
+import re
+import sys
+import tempfile
+from pathlib import Path
+from unittest import mock
+
+from tests.judging.cases import CASES
+from tests.support import ROOT
+from vllm_workbook.experiment import experiment
+from vllm_workbook.judging.arms import compare_with_canary, judge_arm, settle
+from vllm_workbook.judging.blame import Question
+from vllm_workbook.judging.verdict import decide
+from vllm_workbook.results.redact import redact_tree, redactor
+from vllm_workbook.results.result import ArmRecord, Result
+from vllm_workbook.results.run import Run
+
+GIVEN = {"role", "label", "purpose", "code", "job", "inputs", "device", "vllm", "seconds"}  # known before judging
+
+
+def file_of(case):
+    return ROOT / "tests/data/recorded" / f"{re.sub(r'[^a-z0-9]+', '-', case.name.lower())}.json"
+
+
+def record(case):
+    shown = {}
+
+    def spy(arm, run, log, question):
+        asked = dataclasses.asdict(question) | {"patched": sorted(question.patched)}
+        short_log = re.sub(r"x{100,}", "x", log)
+        shown[arm.log] = {"run": run.model_dump(exclude_defaults=True), "log": short_log, "question": asked}
+        judge_arm(arm, run, log, question)
+
+    with tempfile.TemporaryDirectory() as scratch, mock.patch.object(experiment, "judge_arm", spy):
+        (out := Path(scratch, "out")).mkdir()
+        os.environ["VLLM_WORKBOOK_RESULT"] = str(out)
+        case.check_in(Path(scratch))
+        result = Result.load(out)
+    arms = [{"arm": arm.model_dump(include=GIVEN)} | shown[arm.log] for arm in result.arms + result.rechecks]
+    stored = {"result": result.model_dump(include={"defect", "script", "changes"}), "arms": arms}
+    clean = redactor(Path(scratch), ROOT, Path(sys.base_prefix))
+    file_of(case).write_text(json.dumps(redact_tree(stored, clean), separators=(",", ":")) + "\n")
+    return result
+
+
+def replay(case):
+    stored = json.loads(file_of(case).read_text())
+    result, runs = Result(**stored["result"]), []
+    for each in stored["arms"]:
+        arm, run = ArmRecord(outcome="could-not-run", detail="", **each["arm"]), Run(**each["run"])
+        judge_arm(arm, run, each["log"], Question(**each["question"]))
+        (result.rechecks if arm.purpose else result.arms).append(arm)
+        runs.append(run)
+    for canary in (arm for arm in result.rechecks if arm.purpose == "canary"):
+        for arm in result.arms:
+            compare_with_canary(arm, canary)
+    settle(result.arms + result.rechecks, case.options.get("timeout", 600))
+    return decide(result, fix_in_play=bool(case.patch))
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or CASES:
+        found = record(CASES[name])
+        is_right = (found.cause or found.verdict) == CASES[name].right and CASES[name].words in found.reason
+        print(name, "is right" if is_right else f"is WRONG: {found.verdict}: {found.reason}", flush=True)
