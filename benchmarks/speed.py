@@ -16,6 +16,7 @@ import psutil
 from jupyter_client.manager import run_kernel
 
 from vllm_workbook import Case, Engine, WrongAnswer, invariants, request
+from vllm_workbook.builds.sources import find, obtain
 from vllm_workbook.catalogue import defects
 from vllm_workbook.results.result import Result
 
@@ -24,6 +25,11 @@ MOSTLY_IMPORTS = """\
 from vllm import LLM, SamplingParams
 
 assert SamplingParams(temperature=0).max_tokens == 16
+"""
+FAILS_ON_STOCK = """\
+from vllm.lora.request import LoRARequest
+
+assert len({LoRARequest("pet", 1, "cat"), LoRARequest("pet", 2, "dog")}) == 2
 """
 Line = tuple[str, str]
 
@@ -75,6 +81,20 @@ def repeats(folder: Path) -> Iterator[Line]:
     yield "Each further repeat of check", f"{warm:.2f} s against {cold:.1f} s: {cold / warm:.1f} times faster"
 
 
+def proof(folder: Path) -> Iterator[Line]:
+    (script := folder / "script.py").write_text(FAILS_ON_STOCK)
+    stock, patch = obtain(find("0.30.0")), defects()[FOUR[0]].patch("fix", "0.30.0")
+    quiet = os.environ | {"VLLM_TARGET_DEVICE": "cpu", "VLLM_NO_USAGE_STATS": "1"}
+    plain = partial(subprocess.run, [stock.python, script], env=quiet, capture_output=True)
+    options = ["--vllm", "0.30.0", "--patch", patch, "--device", "cpu", "--out", folder / "out"]
+    pairs = [(timed(plain) + timed(plain), command("check", script, *options)) for _ in range(3)]
+    two, whole = map(statistics.median, zip(*pairs, strict=True))
+    yield (
+        "check --patch, with its page",
+        f"{whole:.1f} s against {two:.1f} s for two plain runs: {whole / two:.2f} times",
+    )
+
+
 def four(folder: Path) -> Iterator[Line]:
     run = partial(command, "run", *FOUR, "--device", "cpu", "--out")
     run(folder / "first")  # makes the models
@@ -121,7 +141,7 @@ def tracing(_: Path) -> Iterator[Line]:
 
 if __name__ == "__main__":
     os.environ.pop("VLLM_WORKBOOK_COLD", None)
-    parts = {part.__name__: part for part in (live, repeats, four, start_up, tracing)}
+    parts = {part.__name__: part for part in (live, repeats, proof, four, start_up, tracing)}
     if strange := set(sys.argv[1:]) - parts.keys():
         sys.exit(f"There is no part {min(strange)}. Choose from: {', '.join(parts)}.")
     for chosen in sys.argv[1:] or parts:

@@ -14,6 +14,15 @@ from vllm_workbook.builds.sources import find, obtain
 
 ROOT = Path(__file__).parents[1]
 COMMAND = [sys.executable, "-m", "vllm_workbook"]
+# The start of a script that calls vLLM's own code, on any release, without the slow import of the whole package.
+CALLS_VLLM = """\
+import importlib.util, pathlib, sys, time, warnings
+package = pathlib.Path(importlib.util.find_spec("vllm").origin).parent
+warnings.simplefilter("ignore")
+spec = importlib.util.spec_from_file_location("version", package / "version.py")
+spec.loader.exec_module(version_module := importlib.util.module_from_spec(spec))
+version_module._prev_minor_version()
+"""
 
 
 def workbook(*arguments, cwd, env=None, **options):

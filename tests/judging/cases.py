@@ -34,6 +34,7 @@ PATCHES = {
     "elsewhere": ("        return self.lora_path\n", "        return str(self.lora_path)\n"),
     "new option": ("    load_inplace: bool = False\n", "    load_inplace: bool = False\n    strict: bool = False\n"),
     "deletion": (EQUALITY, ""),
+    "exit": (EQUALITY, "        raise SystemExit\n"),
     "broken": (BY_NAME, " and (\n"),
 }
 
@@ -106,7 +107,8 @@ import tempfile
 from transformers import LlamaConfig
 from vllm import LLM
 shape = {"vocab_size": 256, "hidden_size": 128, "intermediate_size": 128, "num_attention_heads": 2}
-LlamaConfig(architectures=["LlamaForCausalLM"], num_hidden_layers=1, **shape).save_pretrained(model := tempfile.mkdtemp())
+model = tempfile.mkdtemp()
+LlamaConfig(architectures=["LlamaForCausalLM"], num_hidden_layers=1, **shape).save_pretrained(model)
 LLM(model, load_format="dummy", skip_tokenizer_init=True, dtype="float16", max_model_len=64, %s)
 """
 
@@ -132,11 +134,22 @@ ORDINARY = [
         "os.path.exists('n') or print(2, file=open('n', 'w'))\nassert distinct() == int(open('n').read())",
         "good",
     ),
-    Script("optional import", "reproduced", "try:\n    import absent\nexcept Exception:\n    pass\nsys.exit(distinct())"),
-    Script("chooses a device", "not-reproduced", f"{NO_GPU}if torch.cuda.is_available():\n    device = 'cuda'\nassert 1 + 1"),
+    Script(
+        "optional import", "reproduced", "try:\n    import absent\nexcept Exception:\n    pass\nsys.exit(distinct())"
+    ),
+    Script(
+        "chooses a device",
+        "not-reproduced",
+        f"{NO_GPU}if torch.cuda.is_available():\n    device = 'cuda'\nassert 1 + 1",
+    ),
     Script("only deletes", "fix-confirmed", BASE, "deletion"),
     Script("5xx", "reproduced", STATUS % 500),
-    Script("thread", "fix-confirmed", f"import threading\ndef work():\n    {BASE}threading.Thread(target=work).start()", "good"),
+    Script(
+        "thread",
+        "fix-confirmed",
+        f"import threading\ndef work():\n    {BASE}threading.Thread(target=work).start()",
+        "good",
+    ),
     Script(
         "task",
         "fix-confirmed",
@@ -162,18 +175,31 @@ ORDINARY = [
         f"sys.exit(subprocess.call([sys.executable, '-c', {CHILD!r}], env=os.environ | {{'PYTHONPATH': '.'}}))",
         "good",
     ),
-    Script("child with no variables", "fix-confirmed", f"subprocess.check_call([sys.executable, '-c', {CHILD!r}], env={{}})", "good"),
-    Script("hang", "fix-confirmed", "distinct() == 2 or time.sleep(99)", "good", {"timeout": 3}, "still running after 3"),
+    Script(
+        "child with no variables",
+        "fix-confirmed",
+        f"subprocess.check_call([sys.executable, '-c', {CHILD!r}], env={{}})",
+        "good",
+    ),
+    Script(
+        "hang", "fix-confirmed", "distinct() == 2 or time.sleep(99)", "good", {"timeout": 3}, "still running after 3"
+    ),
     Script("hang, no cure", "fix-failed", "distinct(); time.sleep(99)", "good", {"timeout": 1.5, "symptom": "timeout"}),
     Script("race", "fix-confirmed", EVERY % 2, "good", {"repeat": 14}, "7 of 14 runs"),
     Script("race, no fix", "reproduced", EVERY % 2, options={"repeat": 4}, words="2 of 4 runs"),
     Script("race, no cure", "fix-failed", EVERY % 2, "no cure", {"repeat": 4}, "2 of 4 runs"),
     tests("test", "fix-confirmed", f"def test_it():\n    {BASE}", "good"),
-    tests("helper named Test", "fix-confirmed", "class TestData:\n    n = 2\ndef test_it():\n    assert distinct() == TestData.n", "good"),
+    tests(
+        "helper named Test",
+        "fix-confirmed",
+        "class TestData:\n    n = 2\ndef test_it():\n    assert distinct() == TestData.n",
+        "good",
+    ),
     tests(
         "fixture named test",
         "fix-confirmed",
-        "@pytest.fixture\ndef test_count():\n    return distinct()\ndef test_it(test_count):\n    assert test_count == 2",
+        "@pytest.fixture\ndef test_count():\n    return distinct()\n"
+        "def test_it(test_count):\n    assert test_count == 2",
         "good",
     ),
     tests("unmarked async test", "reproduced", f"async def test_it():\n    {BASE}"),
@@ -181,10 +207,16 @@ ORDINARY = [
     Script(
         "unittest",
         "fix-confirmed",
-        "import unittest\nclass Adapters(unittest.TestCase):\n    def test_it(self):\n        self.assertEqual(distinct(), 2)",
+        "import unittest\nclass Adapters(unittest.TestCase):\n"
+        "    def test_it(self):\n        self.assertEqual(distinct(), 2)",
         "good",
     ),
-    tests("script named like a test", "fix-confirmed", f"def main():\n    {BASE}if __name__ == '__main__':\n    main()", "good"),
+    tests(
+        "script named like a test",
+        "fix-confirmed",
+        f"def main():\n    {BASE}if __name__ == '__main__':\n    main()",
+        "good",
+    ),
     tests(
         "script that calls its tests",
         "fix-confirmed",
@@ -227,7 +259,9 @@ MISTAKES = [
     Script("other symptom", "other-failure", BASE, "good", {"symptom": "KeyError"}),
     Script("new option", "interface", "LoRARequest('pet', 1, '/a', strict=True)", "new option"),
     Script("new attribute", "interface", "LoRARequest('pet', 1, '/a').strict", "new option"),
-    Script("swallows a misfit", "interface", "distinct()\ntry:\n    LoRARequest(x=1)\nexcept Exception as e:\n    print(e)"),
+    Script(
+        "swallows a misfit", "interface", "distinct()\ntry:\n    LoRARequest(x=1)\nexcept Exception as e:\n    print(e)"
+    ),
     Script("syntax", "script-error", "def broken(:", options={"symptom": "Error"}),
     Script("missing module", "missing-module", "distinct()\nimport absent", "good"),
     Script(
@@ -247,7 +281,9 @@ MISTAKES = [
         "killed",
         "distinct()\nsubprocess.run([sys.executable, '-c', 'import os; os.kill(os.getpid(), 9)'], check=True)",
     ),
-    Script("out of disk", "machine", "distinct()\nopen('/dev/full', 'wb', 0).write(b'x')", options={"symptom": "Error"}),
+    Script(
+        "out of disk", "machine", "distinct()\nopen('/dev/full', 'wb', 0).write(b'x')", options={"symptom": "Error"}
+    ),
     Script("asserts a gpu", "needs-gpu", f"{NO_GPU}assert torch.cuda.is_available()"),
     Script("fails without a gpu", "needs-gpu", f"{NO_GPU}if not torch.cuda.is_available():\n    sys.exit('no GPU')"),
     Script("skips without a gpu", "left-out", f"{NO_GPU}if not torch.cuda.is_available():\n    sys.exit(0)\n{BASE}"),
@@ -258,13 +294,54 @@ MISTAKES = [
     tests("no tests", "not-called", "def helper():\n    pass"),
     tests("no such fixture", "no-test-ran", "def test_it(absent):\n    pass"),
     tests("one skipped", "left-out", f"def test_a():\n    distinct()\n@pytest.mark.skip\ndef test_b():\n    {BASE}"),
-    tests("expected to fail", "left-out", f"def test_a():\n    distinct()\n@pytest.mark.xfail\ndef test_b():\n    {BASE}"),
+    tests(
+        "expected to fail", "left-out", f"def test_a():\n    distinct()\n@pytest.mark.xfail\ndef test_b():\n    {BASE}"
+    ),
     tests("returns false", "left-out", "def test_it():\n    return distinct() == 2"),
     tests(
         "fix skips a neighbour",
         "less-was-tried",
         f"def test_a():\n    {BASE}def test_b():\n    if distinct() == 2:\n        pytest.skip()",
         "good",
+    ),
+    Script(
+        "gathers its failures",
+        "left-out",
+        f"import asyncio\nasync def work():\n    {BASE}async def main():\n"
+        "    await asyncio.gather(work(), return_exceptions=True)\nasyncio.run(main())",
+        words="swallowed",
+    ),
+    Script(
+        "doctest",
+        "left-out",
+        'import doctest\ndef f():\n    """\n    >>> distinct()\n    2\n    """\ndoctest.testmod()',
+    ),
+    Script(
+        "pipe hides a status",
+        "left-out",
+        "if sys.argv[1:]:\n    sys.exit(distinct())\n"
+        "subprocess.run(f'{sys.executable} {__file__} child | cat', shell=True, check=True)",
+        words="a child exited",
+    ),
+    Script("256 failures", "reproduced", "sys.exit(256 * distinct())"),
+    Script("empty loop", "left-out", f"assert distinct()\nfor _ in []:\n    {BASE}", words="loop was empty"),
+    Script("fix exits", "less-was-tried", BASE, "exit"),
+    Script("fix empties the loop", "less-was-tried", "for n in range(2 - distinct()):\n    assert n", "good"),
+    Script("symptom in a banner", "accident", "print('merged?', distinct())\n{}[1]", options={"symptom": "merged"}),
+    tests("two tests, one name", "left-out", f"def test_it():\n    {BASE}def test_it():\n    distinct()"),
+    tests(
+        "never awaited",
+        "left-out",
+        "import unittest\nclass Adapters(unittest.TestCase):\n    def test_a(self):\n        distinct()\n"
+        f"    async def test_b(self):\n        {BASE}",
+    ),
+    Script(
+        "vllm cannot fetch",
+        "not-found",
+        NO_SERVER.replace(
+            "urllib.request.urlopen", "from vllm.connections import HTTPConnection\nHTTPConnection().get_bytes"
+        ),
+        slow=True,
     ),
     Script("old option", "interface", "from vllm import LLM\nLLM('unused', num_scheduler_steps=8)", slow=True),
     Script(
@@ -285,7 +362,8 @@ MISTAKES = [
     Script(
         "isolated child",
         "wrong-build",
-        "distinct()\nsys.exit(subprocess.call([sys.executable, '-I', '-c', 'import torch, time; time.sleep(2); 1 / 0']))",
+        "distinct()\nchild = 'import torch, time; time.sleep(2); 1 / 0'\n"
+        "sys.exit(subprocess.call([sys.executable, '-I', '-c', child]))",
         slow=True,
     ),
     Script(

@@ -1,37 +1,64 @@
 import pytest
 
 from vllm_workbook import AllDifferent, Prefix, Raises, Stalls, WrongAnswer
+from vllm_workbook.inside.tracebacks import first_cause
+from vllm_workbook.judging.arms import compare_with_canary, judge_arm, settle
+from vllm_workbook.judging.blame import Question
 from vllm_workbook.judging.expectations import mismatches
-from vllm_workbook.judge import judge
-from vllm_workbook.runner.failures import Failure, Frame, logged_failures, root_cause
-from vllm_workbook.runner.run import Run
+from vllm_workbook.results.failures import Failure, Frame, Places
+from vllm_workbook.results.result import ArmRecord
+from vllm_workbook.results.run import Run, Sighting
 
 KEY_ERROR = Raises("KeyError", at="convert_mapping")
-SCENARIO, VLLM = ("<scenario>", "ask"), ("vllm/lora/utils.py", "convert_mapping")
+PLACES = Places(vllm=("/env/site-packages/vllm",), workbook=("/site/vllm_workbook",))
+SCENARIO, VLLM = ("<scenario>", "ask"), ("/env/site-packages/vllm/lora/utils.py", "convert_mapping")
+TORCH, ELSEWHERE = ("/env/site-packages/torch/x.py", "f"), ("/env/site-packages/vllm/x.py", "elsewhere")
+STAND_IN = ("/site/vllm_workbook/inside/cpu/kernels.py", "store")
+HOOK, PASSED_ON = (("/site/vllm_workbook/inside/hooks.py", name) for name in ("wrapped", "passed_on"))
+GDN = ("/env/site-packages/vllm/model_executor/layers/mamba/ops/cpu/gdn_attention.py", "f")
+INTERPRETER = ("/env/site-packages/triton/runtime/interpreter.py", "f")
 
 
-def raised(kind, *frames, message="4"):
+def ran(ending, events=None, **fields):
+    return Run(ending=ending, events={"called": [True]} | (events or {}), **fields)
+
+
+def raised(kind, *frames, message="4", events=None, **more):
     frames = [Frame(file=file, line=1, function=function) for file, function in frames]
-    return Run("raised", failure=Failure(type=kind, message=message, frames=frames))
+    failure = PLACES.locate(Failure(type=kind, message=message, frames=frames, **more))
+    return ran("raised", events, errors=[Sighting(failure=failure, fate="fatal", in_main=True, calls_before=1)])
+
+
+def judged(run, symptom, role="stock", control_seconds=1, **asked):
+    arm = ArmRecord(role=role, label="", outcome="could-not-run", detail="")
+    judge_arm(arm, run, "", Question(**{"is_script": False, "symptom": symptom, "expected": ["Meow"]} | asked))
+    control = ArmRecord(role="control", label="", outcome="healthy", detail="", cause="passed", seconds=control_seconds)
+    settle([control, arm], timeout=600)
+    return arm
 
 
 @pytest.mark.parametrize(
     ("run", "symptom", "outcome"),
     [
-        (Run("returned", value=["Meow"]), KEY_ERROR, "healthy"),
-        (Run("returned", value=["Hello"]), KEY_ERROR, "other-failure"),
-        (Run("returned", value=None), KEY_ERROR, "other-failure"),
-        (Run("returned", value=["Hello"]), WrongAnswer(), "symptom"),
-        (Run("returned", value=["Meow"], events={"stall": ["stuck"]}), Stalls(), "symptom"),
-        (Run("returned", value=["Meow"], events={"stall": ["stuck"]}), WrongAnswer(), "other-failure"),
+        (ran("returned", value=["Meow"]), KEY_ERROR, "healthy"),
+        (ran("returned", value=["Hello"]), KEY_ERROR, "other-failure"),
+        (ran("returned", value=None), KEY_ERROR, "other-failure"),
+        (ran("returned", value=["Hello"]), WrongAnswer(), "symptom"),
+        (ran("returned", value=["Meow"], events={"stall": ["stuck"]}), Stalls(), "symptom"),
+        (ran("returned", value=["Meow"], events={"stall": ["stuck"]}), WrongAnswer(), "other-failure"),
         (raised("KeyError", SCENARIO, VLLM), KEY_ERROR, "symptom"),
-        (raised("KeyError", SCENARIO, VLLM, ("torch/x.py", "f")), KEY_ERROR, "symptom"),
-        (raised("KeyError", SCENARIO, ("vllm/x.py", "elsewhere")), KEY_ERROR, "other-failure"),
+        (raised("KeyError", SCENARIO, VLLM, TORCH), KEY_ERROR, "symptom"),
+        (raised("KeyError", SCENARIO, ELSEWHERE), KEY_ERROR, "other-failure"),
         (raised("ValueError", SCENARIO, VLLM), KEY_ERROR, "other-failure"),
-        (raised("AssertionError", SCENARIO), KEY_ERROR, "other-failure"),
+        (raised("AssertionError", SCENARIO, deliberate=True), KEY_ERROR, "other-failure"),
+        (raised("RuntimeError", SCENARIO, deliberate=True), KEY_ERROR, "could-not-run"),
+        (raised("KeyError", SCENARIO, VLLM, HOOK, PASSED_ON, TORCH), KEY_ERROR, "symptom"),
+        (raised("KeyError", SCENARIO, VLLM, HOOK, TORCH), KEY_ERROR, "could-not-run"),
+        (raised("KeyError", SCENARIO, VLLM, events={"hook-error": ["x"]}), KEY_ERROR, "could-not-run"),
+        (Run(ending="returned", value=["Hello"]), WrongAnswer(), "could-not-run"),
         (raised("KeyError", ("<scenario>", "convert_mapping")), KEY_ERROR, "could-not-run"),
         (raised("ModuleNotFoundError", SCENARIO), KEY_ERROR, "could-not-run"),
-        (raised("KeyError", VLLM, ("vllm_workbook/inside/cpu/kernels.py", "store")), KEY_ERROR, "could-not-run"),
+        (raised("KeyError", VLLM, STAND_IN), KEY_ERROR, "could-not-run"),
         (raised("OSError", VLLM, message="No space left on device"), KEY_ERROR, "could-not-run"),
         (raised("OutOfMemoryError", VLLM, message="CUDA out of memory"), KEY_ERROR, "could-not-run"),
         (
@@ -39,19 +66,58 @@ def raised(kind, *frames, message="4"):
             KEY_ERROR,
             "could-not-run",
         ),
-        (Run("died", status=-11), KEY_ERROR, "other-failure"),
-        (Run("died", status=0), KEY_ERROR, "other-failure"),
-        (Run("died", status=-9), KEY_ERROR, "could-not-run"),
-        (Run("aborted", value=["Meow"]), KEY_ERROR, "could-not-run"),
-        (Run("hung"), Stalls(), "other-failure"),
+        (ran("died", status=-11), KEY_ERROR, "other-failure"),
+        (ran("died", status=0), KEY_ERROR, "other-failure"),
+        (ran("died", status=-9), KEY_ERROR, "could-not-run"),
+        (ran("aborted", value=["Meow"]), KEY_ERROR, "could-not-run"),
+        (ran("hung"), Stalls(), "other-failure"),
     ],
 )
 def test_outcomes(run, symptom, outcome):
-    assert judge(run, ["Meow"], symptom, hang_counts=True)[0] == outcome
+    assert judged(run, symptom).outcome == outcome
 
 
 def test_a_hang_under_a_tight_limit_says_nothing():
-    assert judge(Run("hung"), [], Stalls(), hang_counts=False)[0] == "could-not-run"
+    assert judged(ran("hung"), Stalls(), control_seconds=400).outcome == "could-not-run"
+
+
+@pytest.mark.parametrize("role", ["stock", "fixed"])
+@pytest.mark.parametrize("asked", [{"is_script": True, "symptom": None}, {"symptom": WrongAnswer()}])
+@pytest.mark.parametrize(
+    ("run", "cause"),
+    [
+        (raised("ValueError", VLLM, INTERPRETER, message="numpy data itemsize (32 bits) exceeds"), "cpu-mode"),
+        (raised("AssertionError", GDN, message="needs BF16"), "cpu-mode"),
+        (raised("AttributeError", VLLM, lacking_in="vllm.v1.worker.cpu_model_runner"), "cpu-mode"),
+        (raised("IndexError", VLLM, STAND_IN), "workbook"),
+        (raised("NotImplementedError", VLLM, message="Sparse Attention is not supported on CPU."), "cpu-mode"),
+        (raised("RuntimeError", VLLM, message="Engine core initialization failed. {'Core': -9}"), "engine-vanished"),
+    ],
+)
+def test_what_cpu_mode_causes_is_never_held_against_vllm_or_a_fix(run, cause, asked, role):
+    arm = judged(run, role=role, **asked)
+    assert (arm.outcome, arm.cause) == ("could-not-run", cause)
+
+
+def test_a_failure_in_the_cpu_backend_counts_if_the_fix_is_there():
+    patched = frozenset({GDN[0].removeprefix("/env/site-packages/")})
+    assert judged(raised("AssertionError", GDN), None, is_script=True, patched=patched).outcome == "symptom"
+
+
+@pytest.mark.parametrize(("text", "cause"), [("LLM(old=1)", "interface"), ("LLM()", "vllm-exception")])
+def test_an_unknown_keyword_is_the_scripts_only_if_the_script_has_it(text, cause):
+    run = raised("TypeError", SCENARIO, VLLM, unknown_keyword="old")
+    assert judged(run, None, is_script=True, text=text).cause == cause
+
+
+@pytest.mark.parametrize(
+    ("canary", "cause"),
+    [(raised("OSError", VLLM), "no-engine-starts"), (raised("KeyError", VLLM), "vllm-exception")],
+)
+def test_the_machine_is_blamed_only_if_the_known_good_engine_fails_alike(canary, cause):
+    arm = judged(raised("OSError", VLLM), None, is_script=True)
+    compare_with_canary(arm, judged(canary, None, is_script=True))
+    assert arm.cause == cause
 
 
 @pytest.mark.parametrize(
@@ -98,21 +164,22 @@ RuntimeError: Worker failed with error '', please check the stack trace above
 
 
 def test_a_wrapper_is_followed_to_the_workers_exception():
-    cause = root_cause(logged_failures(LOG)[-1], LOG).relative_to("/env/site-packages")
+    cause = PLACES.locate(Failure(**first_cause(LOG)))
     assert (str(cause), str(cause.vllm_frame)) == ("StopIteration", "vllm/utils.py:426 in allocate")
     assert cause.vllm_frame.code == "group = next("
 
 
 def test_another_exception_is_not_replaced_by_a_logged_one():
-    own = Failure(type="KeyError", message="4", frames=[])
-    assert root_cause(own, LOG) == own
+    run = raised("KeyError", SCENARIO, VLLM)
+    run.errors.insert(0, Sighting(failure=PLACES.locate(Failure(**first_cause(LOG))), fate="logged"))
+    assert judged(run, KEY_ERROR).outcome == "symptom"
 
 
 @pytest.mark.parametrize("names", ["", "(Worker_PP0 pid=6) ", "(Worker_PP0 pid=6) (Worker_PP1 pid=7) "])
 @pytest.mark.parametrize("text", ["WorkerProc hit", "line 426", "group = next(", "] StopIteration"])
 def test_the_cause_is_found_when_two_processes_mix_up_their_names(text, names):
     lines = [names + line.partition(") ")[2] if text in line else line for line in LOG.splitlines()]
-    cause = root_cause(logged_failures(LOG)[-1], "\n".join(lines)).relative_to("/env/site-packages")
+    cause = PLACES.locate(Failure(**first_cause("\n".join(lines))))
     assert (cause.type, cause.vllm_frame.code) == ("StopIteration", "group = next(")
 
 
@@ -120,4 +187,4 @@ def test_what_a_client_saw_of_a_servers_death_is_not_its_cause():
     client = 'Traceback (most recent call last):\n  File "<scenario>", line 1, in ask\n'
     log = "".join(LOG.splitlines(True)[3:7]) + f"{client}AssertionError: refused\n"
     log += f"During handling of the above exception, another exception occurred:\n{client}ServerDied: gone\n"
-    assert root_cause(logged_failures(log)[-1], log).type == "OSError"
+    assert first_cause(log)["type"] == "OSError"

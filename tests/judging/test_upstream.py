@@ -1,7 +1,9 @@
 import pytest
 
-from vllm_workbook.results.result import UpstreamRecord
+from tests.judging.test_verdict import CONTROL, SYMPTOM, arm
 from vllm_workbook.judging.upstream import Results, compare, weigh
+from vllm_workbook.judging.verdict import decide
+from vllm_workbook.results.result import Result, UpstreamRecord
 from vllm_workbook.upstream.tree import tidy_paths
 
 A, B = "tests/a.py::a", "tests/b.py::b"
@@ -9,6 +11,11 @@ A, B = "tests/a.py::a", "tests/b.py::b"
 
 def compared(stock, fixed, **more):
     return compare(Results(**stock), Results(**fixed), UpstreamRecord(paths=["tests"], origin="", **more))
+
+
+def verdict_with(found):
+    gap = weigh([found])
+    return "fix-confirmed" if gap is None else "fix-failed" if gap.condemns else "inconclusive"
 
 
 @pytest.mark.parametrize(
@@ -31,17 +38,18 @@ def test_each_pair_of_results_has_one_place_and_its_verdict(stock, fixed, verdic
     found = compared(stock, fixed)
     lists = ("broken", "undecided", "mended", "failing", "could_not_run")
     assert [name for name in lists if any(test.startswith("tests/a.py") for test in getattr(found, name))] == [where]
-    assert weigh("fix-confirmed", "", [found])[0] == verdict
+    assert verdict_with(found) == verdict
 
 
 def test_a_run_that_was_cut_short_confirms_nothing():
     found = compared({"passed": {A}}, {"passed": {A}}, cut_short="on stock, it hung")
-    assert weigh("fix-confirmed", "", [found])[0] == "inconclusive"
+    assert verdict_with(found) == "inconclusive"
 
 
-@pytest.mark.parametrize("verdict", ["fix-failed", "inconclusive", "reproduced", "not-reproduced"])
-def test_passing_tests_never_improve_a_verdict(verdict):
-    assert weigh(verdict, "why", [compared({"failed": {A: ""}}, {"passed": {A}})]) == (verdict, "why")
+def test_passing_tests_never_improve_a_verdict():
+    mended = [compared({"failed": {A: ""}}, {"passed": {A}})]
+    result = Result(defect="d", arms=[CONTROL, SYMPTOM, arm("fixed", "symptom")], upstream_tests=mended)
+    assert decide(result, fix_in_play=True).verdict == "fix-failed"
 
 
 @pytest.mark.parametrize("typed", ["tests/v1/a.py", "./tests/v1/a.py", "v1/a.py", "/tests/src/vllm/tests/v1/a.py"])

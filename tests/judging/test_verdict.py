@@ -1,16 +1,37 @@
+import re
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from vllm_workbook.results.result import ArmRecord
-from vllm_workbook.judging.verdict import decide, exit_status
+from tests.support import ROOT
+from vllm_workbook.judging.causes import CAUSES, Kind
+from vllm_workbook.judging.chance import fisher
+from vllm_workbook.judging.verdict import decide as decide_on
+from vllm_workbook.judging.verdict import exit_status
+from vllm_workbook.results.result import ArmRecord, ChangedLine, Changes, Result
 
-OUTCOMES = ["healthy", "symptom", "other-failure", "could-not-run"]
+OUTCOMES = {"healthy": "passed", "symptom": "wrong-answer", "other-failure": "crash", "could-not-run": "machine"}
 SEEN = {"the trigger was reached": True}
+CHANGES = Changes(lines=[ChangedLine(file="vllm/a.py", number=1, sign="+", text="a = 1", statement=1)])
 
 
-def arm(role, outcome, inputs="a", preconditions=SEEN):
-    return ArmRecord(role=role, label=inputs, outcome=outcome, detail="d", inputs=inputs, preconditions=preconditions)
+def arm(role, outcome, inputs="a", preconditions=SEEN, **more):
+    facts = {"cause": OUTCOMES[outcome], "called": True, "lines": {"vllm/a.py": [1]} if role == "fixed" else {}}
+    inputs = inputs if role != "control" else f"control {inputs}"
+    facts |= {"label": inputs.removeprefix("control "), "inputs": inputs, "job": inputs, "preconditions": preconditions}
+    return ArmRecord(role=role, outcome=outcome, detail="d", **facts | more)
+
+
+def decide(arms, fix_in_play, **rechecked):
+    """Each run that the judge asks for goes as it did before, unless `rechecked` gives its purpose an outcome."""
+    result = Result(defect="d", arms=arms, changes=CHANGES)
+    while recheck := (decision := decide_on(result, fix_in_play)).recheck:
+        outcome = rechecked.get(recheck.purpose, recheck.of.outcome)
+        role = "fixed" if recheck.purpose == "control" else "stock"
+        changed = {"role": role, "purpose": recheck.purpose, "outcome": outcome, "cause": OUTCOMES[outcome]}
+        result.rechecks.append(recheck.of.model_copy(update=changed))
+    return decision.verdict, decision.reason
 
 
 CONTROL, SYMPTOM, FIXED = arm("control", "healthy"), arm("stock", "symptom"), arm("fixed", "healthy")
@@ -44,6 +65,9 @@ def test_definite_verdicts(arms, fix, verdict):
         ([CONTROL, arm("stock", "healthy"), arm("stock", "could-not-run", "b")], "could not run"),
         ([CONTROL, arm("stock", "healthy", preconditions={})], "never said"),
         ([CONTROL, arm("stock", "healthy", preconditions=SEEN | {"it rained": False})], "not seen that it rained"),
+        ([CONTROL, arm("stock", "healthy", called=False)], "never called vLLM"),
+        ([CONTROL, SYMPTOM, arm("fixed", "healthy", lines={})], "without running any line"),
+        ([CONTROL, SYMPTOM, arm("fixed", "symptom", "b", job="a")], "expected to give different things"),
         ([CONTROL, SYMPTOM], "No fixed arm"),
         ([CONTROL, SYMPTOM, arm("fixed", "healthy", "other inputs")], "No fixed arm ran the same"),
         ([CONTROL, SYMPTOM, arm("stock", "symptom", "b"), FIXED], "No fixed arm ran the same"),
@@ -54,13 +78,38 @@ def test_definite_verdicts(arms, fix, verdict):
 def test_everything_else_is_inconclusive(arms, reason):
     verdict, why = decide(arms, fix_in_play=True)
     assert verdict == "inconclusive"
-    assert reason in why
+    assert reason in why and " Next: " in why
+
+
+@pytest.mark.parametrize(
+    ("rechecked", "verdict", "words"),
+    [
+        ({"control": "other-failure"}, "fix-failed", "breaks the control"),
+        ({"control": "could-not-run"}, "inconclusive", "could not run"),
+        ({"reversal": "healthy"}, "inconclusive", "ran again and was healthy"),
+        ({"reversal": "other-failure"}, "inconclusive", "ended in another way"),
+    ],
+)
+def test_good_arms_are_not_enough(rechecked, verdict, words):
+    found, why = decide([CONTROL, SYMPTOM, FIXED], True, **rechecked)
+    assert (found, words in why) == (verdict, True)
+
+
+@pytest.mark.parametrize(("counts", "p"), [((5, 5, 5), 2 / 252), ((7, 20, 20), 0.008316), ((1, 2, 1), 1)])
+def test_fishers_exact_test(counts, p):
+    assert fisher(*counts) == pytest.approx(p, rel=1e-3)
+
+
+def test_every_cause_is_documented_and_says_what_to_do_if_it_withholds_a_verdict():
+    section = (ROOT / "docs/verdicts.md").read_text().partition("| Group | Codes |")[2].partition("\n\n")[0]
+    assert set(re.findall("`(.*?)`", section)) == CAUSES.keys()
+    assert all(cause.next_step for cause in CAUSES.values() if cause.kind not in (Kind.HEALTHY, Kind.VLLMS))
 
 
 ARMS = st.builds(
     arm,
     st.sampled_from(["control", "stock", "fixed"]),
-    st.sampled_from(["healthy"] * 3 + OUTCOMES),
+    st.sampled_from(["healthy"] * 3 + list(OUTCOMES)),
     st.sampled_from("ab"),
     st.sampled_from([SEEN, {}, {"claim": False}]),
 )

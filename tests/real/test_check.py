@@ -1,29 +1,29 @@
-"""Scripts as people bring them, on a real build. Most look at a file of vLLM's without the slow import."""
+"""Scripts as people bring them, on a real build. tests/judging/cases.py has the verdicts."""
 
 import json
+import os
 import socket
+import subprocess
+import sys
 import textwrap
 import zipfile
 from pathlib import Path
 
 import pytest
 
-from tests.support import build_of, edit, outcomes, result_in, workbook
+from tests.support import CALLS_VLLM, build_of, edit, result_in, workbook
 from vllm_workbook import Case, Check, WrongAnswer
 from vllm_workbook.errors import InputError
 
 pytestmark = pytest.mark.build
 RELEASE = "0.30.0"
-LOOK = """\
-import importlib.util, pathlib, sys, time
-mended = "# mended" in pathlib.Path(importlib.util.find_spec("vllm").origin).with_name("version.py").read_text()
-"""
+LOOK = CALLS_VLLM + 'mended = hasattr(version_module, "MENDED")\n'
 
 
 @pytest.fixture
 def mend(tmp_path):
     path = tmp_path / "mend.diff"
-    path.write_text(edit(build_of(RELEASE).package / "version.py", "\ntry:\n", "\n# mended\ntry:\n"))
+    path.write_text(edit(build_of(RELEASE).package / "version.py", "\ntry:\n", "\nMENDED = True\ntry:\n"))
     return path
 
 
@@ -41,55 +41,6 @@ def check(tmp_path, mend, monkeypatch):
     return checked
 
 
-@pytest.mark.parametrize(
-    ("body", "options", "verdict", "words"),
-    [
-        ("assert mended", {}, "fix-confirmed", "AssertionError"),
-        ("sys.exit(3)", {"patched": False}, "reproduced", "exit status 3"),
-        ("pass", {}, "not-reproduced", "healthy"),
-        ("assert mended; 1 / 0", {}, "fix-failed", "another way: ZeroDivisionError"),
-        ("print('no control'); sys.exit(125)", {}, "inconclusive", "no control"),
-        ("mended or print('nan in row 3')", {"symptom": r"nan in row \d"}, "fix-confirmed", "nan in row 3"),
-        ("assert mended", {"symptom": "KeyError"}, "inconclusive", "not with the symptom"),
-        ("import os; mended or os.kill(os.getpid(), 11)", {}, "fix-confirmed", "Segmentation fault"),
-        ("import os; os.kill(os.getpid(), 9)", {}, "inconclusive", "lack of memory"),
-        ("mended or time.sleep(99)", {"timeout": 6}, "fix-confirmed", "still running after 6 s"),
-        ("time.sleep(99)", {"timeout": 2}, "inconclusive", "still running"),
-        ("time.sleep(99)", {"timeout": 2, "symptom": "timeout"}, "fix-failed", "still running"),
-        ("def broken(:", {"symptom": "Error"}, "inconclusive", "SyntaxError"),
-        ("import no_such_module", {}, "inconclusive", "a module is missing"),
-        ("open('no such file')", {}, "inconclusive", "FileNotFoundError"),
-        (
-            "import argparse; argparse.ArgumentParser().parse_args()",
-            {"arguments": ["-x"]},
-            "inconclusive",
-            "refused its",
-        ),
-        ("import torch; torch.zeros(1).cuda()", {}, "inconclusive", "CPU mode cannot run this"),
-        (
-            "import huggingface_hub as h; h.snapshot_download('no/such', local_files_only=True)",
-            {},
-            "inconclusive",
-            "model",
-        ),
-        ("print('x' * 2**24)", {"symptom": "Error"}, "inconclusive", "too long to search"),
-    ],
-)
-def test_verdicts(check, body, options, verdict, words):
-    result = check(body, **options)
-    assert result["verdict"] == verdict
-    assert words in result["reason"]
-    assert {arm["vllm"] for arm in result["arms"]} == {RELEASE}
-
-
-def test_a_kernel_with_no_stand_in_is_inconclusive_even_in_a_silenced_child(check):
-    child = "import torch; torch.ops._C.marlin_gemm()"
-    body = f"import subprocess; subprocess.run([sys.executable, '-c', {child!r}], capture_output=True, check=True)"
-    result = check(body)
-    assert result["verdict"] == "inconclusive"
-    assert "CPU mode cannot run this" in result["reason"] and "marlin_gemm" in result["reason"]
-
-
 def test_a_hang_leaves_its_stack(check, tmp_path):
     [arm] = check("def stuck(): time.sleep(99)\nstuck()", patched=False, timeout=3, symptom="timeout")["arms"]
     assert "in stuck" in (tmp_path / "out" / arm["log"]).read_text()
@@ -101,33 +52,66 @@ def test_a_swallowed_traceback_gets_a_warning(check):
     assert "ZeroDivisionError" in arm["warning"] and "--symptom" in arm["warning"]
 
 
-def test_repeats_that_disagree_are_counted(check):
-    flaky = "count = open('count', 'a'); count.write('.'); assert mended or count.tell() % 2"
-    result = check(flaky, repeat=3)
-    assert result["verdict"] == "inconclusive"
-    assert "2 healthy, 1 symptom" in result["reason"]
-    assert outcomes(result, "fixed") == ["healthy"] * 3
+def test_stock_and_fixed_take_turns_with_one_hash_seed(check, tmp_path):
+    result = check("print(mended, hash('a'), file=open('order', 'a')); assert mended")
+    order, hashes = zip(*map(str.split, (tmp_path / "order").read_text().splitlines()), strict=True)
+    assert (result["verdict"], order[:3], len(set(hashes))) == ("fix-confirmed", ("False", "True", "False"), 1)
+    [seed] = {arm["hash_seed"] for arm in result["arms"] + result["rechecks"]}
+    again = subprocess.check_output(
+        [sys.executable, "-c", "print(hash('a'))"], env=os.environ | {"PYTHONHASHSEED": seed}
+    )
+    assert again.decode().strip() == hashes[0]
+    assert [each["name"] for each in result["evidence"] if each["seen"]] == [
+        *("vllm-ran", "right-build", "vllms-doing", "reach", "reversal", "nothing-else-broke")
+    ]
+    assert {arm["vllm"] for arm in result["arms"]} == {RELEASE}
 
 
-@pytest.mark.parametrize(
-    ("body", "verdict", "words"),
-    [
-        ("def test_it(): assert mended", "fix-confirmed", "AssertionError"),
-        ("def test_it(): pytest.skip('no GPU')", "inconclusive", "every test was skipped"),
-        ("def helper(): pass", "inconclusive", "collected no test"),
-        ("def test_it(no_such_fixture): pass", "inconclusive", "could not run"),
-        (
-            "def test_a(): pass\ndef test_b():\n    assert mended\n    pytest.skip()",
-            "inconclusive",
-            "skipped with the fix",
-        ),
-    ],
-)
-def test_a_pytest_file(check, tmp_path, body, verdict, words):
-    result = check(f"import pytest\n{body}", name="test_it.py")
-    assert result["verdict"] == verdict
-    assert words in result["reason"]
+def test_a_test_file_leaves_nothing_beside_it(check, tmp_path):
+    assert check("def test_it(): assert mended", name="test_it.py")["verdict"] == "fix-confirmed"
     assert {path.name for path in tmp_path.iterdir()} == {"test_it.py", "mend.diff", "out"}
+
+
+@pytest.mark.parametrize("edited", ["script.py", "mend.diff"])
+def test_a_verdict_does_not_outlive_the_script_or_the_patch(check, mend, tmp_path, edited):
+    (tmp_path / "script.py").write_text(f"{LOOK}assert mended")
+    live = Check("script.py", vllm=RELEASE, cwd=tmp_path, patches=[mend], device="cpu")
+    live.stock(), live.fixed()
+    assert live.verdict().text.startswith("fix-confirmed")
+    (tmp_path / edited).write_text((tmp_path / edited).read_text().replace("MENDED", "OTHER"))
+    assert live.verdict().text.startswith("inconclusive")
+
+
+@pytest.mark.parametrize("name", ["script/script.py", "logs/01-stock-script-py.log", "patches/mend.diff"])
+def test_a_file_that_was_edited_afterwards_is_not_bundled(check, tmp_path, name):
+    check("assert mended")
+    with (tmp_path / "out" / name).open("a") as file:
+        file.write("\n")
+    done = workbook("bundle", "out", cwd=tmp_path)
+    assert (done.returncode, f"{name} has changed" in done.stderr) == (2, True)
+
+
+def test_a_shells_list_of_patches_is_applied_and_no_secret_is_shared(tmp_path, mend):
+    secrets = ["madeup1234567890abcd", "madeup0987654321zyxw", "opensesame"]
+    (tmp_path / "s.py").write_text(
+        f"{LOOK}API_KEY = {secrets[0]!r}\nprint({{'api_key': [{secrets[1][::-1]!r}[::-1]]}})\nassert mended"
+    )
+    (tmp_path / "idle.patch").write_text(edit(build_of(RELEASE).package / "scripts.py", "def main", "# idle\ndef main"))
+    options = ["--vllm", RELEASE, "--patch", "idle.patch", mend, "--", "--api-key", secrets[2]]
+    assert workbook("check", "s.py", *options, cwd=tmp_path).returncode == 0
+    assert len(result_in(tmp_path / "out")["patches"]) == 2
+    assert workbook("bundle", "out", cwd=tmp_path).returncode == 0
+    with zipfile.ZipFile(tmp_path / "out/evidence.zip") as archive:
+        shared = [archive.read(name).decode() for name in archive.namelist()]
+    shared.append((tmp_path / "out/report.html").read_text())
+    assert [secret for secret in secrets if any(secret in text for text in shared)] == []
+
+
+def test_the_same_build_is_no_fix(tmp_path):
+    (tmp_path / "s.py").write_text("pass")
+    for same in ("v0.30", build_of(RELEASE).python):
+        done = workbook("check", "s.py", "--vllm", RELEASE, "--fixed", same, cwd=tmp_path)
+        assert (done.returncode, "name the same build" in done.stderr) == (2, True)
 
 
 def test_a_script_with_arguments_neighbours_and_an_awkward_path_reaches_a_bundle(tmp_path, mend):

@@ -5,22 +5,18 @@ import subprocess
 
 import pytest
 
-from tests.support import COMMAND, build_of, result_in, workbook
+from tests.judging.cases import ENGINE
+from tests.support import CALLS_VLLM, COMMAND, build_of, result_in, workbook
 from vllm_workbook.builds.sources import find, obtain
 from vllm_workbook.catalogue import defects
 from vllm_workbook.errors import InputError
 
 pytestmark = pytest.mark.build
-SCRIPT = """\
-import importlib.util, pathlib
-package = pathlib.Path(importlib.util.find_spec("vllm").origin).parent
-assert "BUG" not in (package / "scripts.py").read_text()
-"""
-OWN_TESTS = """\
-import importlib.util, pathlib
-text = pathlib.Path(importlib.util.find_spec("vllm").origin).with_name("scripts.py").read_text()
-def test_cured(): assert "BUG" not in text
-def test_kept(): assert "# 5" in text
+SCRIPT = CALLS_VLLM + 'assert not hasattr(version_module, "BUG")\n'
+OWN_TESTS = f"""\
+{CALLS_VLLM}
+def test_cured(): assert not hasattr(version_module, "BUG")
+def test_kept(): assert version_module.COMMIT_5
 """
 
 
@@ -41,8 +37,8 @@ def fork(tmp_path_factory):
     shutil.copytree(build_of("0.30.0").package, folder / "vllm", ignore=built)
     git(folder, "init", "--quiet", "--initial-branch=main")
     for number in range(1, 6):
-        with (folder / "vllm/scripts.py").open("a") as file:
-            file.write("# BUG\n" if number == 4 else f"# {number}\n")
+        with (folder / "vllm/version.py").open("a") as file:
+            file.write("BUG = True\n" if number == 4 else f"COMMIT_{number} = True\n")
         git(folder, "add", ".")
         git(folder, "commit", "--quiet", "--message", f"commit {number}")
     return folder
@@ -94,10 +90,34 @@ def test_upstream_tests_are_the_checkouts_own(fork, script, tmp_path):
     shutil.copytree(fork, work := tmp_path / "work")
     (work / "tests").mkdir()
     (work / "tests/test_own.py").write_text(OWN_TESTS)
-    (work / "vllm/scripts.py").write_text("")
+    git(work, "checkout", "main~4", "--", "vllm/version.py")
     builds = ["--vllm", f"{work}@HEAD", "--fixed", work]
     workbook("check", script, *builds, "--upstream-tests", work / "tests/test_own.py", cwd=tmp_path)
     result = result_in(tmp_path / "out")
     [found] = result["upstream_tests"]
     assert (result["verdict"], found["origin"].startswith("the checkout work")) == ("fix-failed", True)
     assert (found["broken"], found["mended"]) == (["tests/test_own.py::test_kept"], ["tests/test_own.py::test_cured"])
+
+
+def test_a_hook_whose_target_has_moved_is_not_a_defect(fork, tmp_path):
+    shutil.copytree(fork, work := tmp_path / "work")
+    for name in ("resolve_current_platform_cls_qualname", "create_engine_config"):
+        for file in git(work, "grep", "--files-with-matches", name).split():
+            (work / file).write_text((work / file).read_text().replace(name, f"{name}_renamed"))
+    (tmp_path / "s.py").write_text("from vllm import EngineArgs\nassert EngineArgs(seed=3).seed == 3")
+    done = workbook("check", "s.py", "--vllm", work, "--device", "cpu", cwd=tmp_path)
+    assert (result_in(tmp_path / "out")["verdict"], "hooks failed on vllm.engine" in done.stderr) == (
+        "not-reproduced",
+        True,
+    )
+
+
+@pytest.mark.full
+def test_a_build_in_which_no_engine_starts_does_not_reproduce_a_report(fork, tmp_path):
+    shutil.copytree(fork, work := tmp_path / "work")
+    with (work / "vllm/v1/executor/uniproc_executor.py").open("a") as file:
+        file.write("\nUniProcExecutor._init_executor = lambda self: os.listdir(None)[10**9]\n")
+    (tmp_path / "s.py").write_text(ENGINE % "")
+    workbook("check", "s.py", "--vllm", work, "--device", "cpu", cwd=tmp_path)
+    result = result_in(tmp_path / "out")
+    assert (result["cause"], [run["purpose"] for run in result["rechecks"]]) == ("no-engine-starts", ["canary"])

@@ -9,7 +9,7 @@ import subprocess
 import psutil
 import pytest
 
-from tests.support import COMMAND, alive, build_of, eventually, result_in, workbook
+from tests.support import CALLS_VLLM, COMMAND, alive, build_of, eventually, result_in, workbook
 from vllm_workbook.builds.install import build_folder
 
 pytestmark = pytest.mark.build
@@ -28,7 +28,7 @@ time.sleep(300)
 
 def start(folder, script, *options):
     build_of("0.30.0")
-    (folder / "script.py").write_text(script)
+    (folder / "script.py").write_text(CALLS_VLLM + script)
     interruptible = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
     return subprocess.Popen([*COMMAND, *CHECK, *options], cwd=folder, start_new_session=True, preexec_fn=interruptible)
 
@@ -67,7 +67,7 @@ def test_a_log_that_does_not_fit_on_the_disk_is_inconclusive(tmp_path):
 
 def test_a_cached_build_works_with_no_network(tmp_path):
     build_of("0.30.0")
-    (tmp_path / "script.py").write_text("pass")
+    (tmp_path / "script.py").write_text(CALLS_VLLM)
     assert workbook(*CHECK, cwd=tmp_path, env={"UV_OFFLINE": "1", "HF_HUB_OFFLINE": "1"}).returncode == 0
 
 

@@ -40,7 +40,8 @@ def test_the_verdict_holds_at_full_depth(full, defect):
 def test_no_control_meets_every_precondition(full, defect):
     """A control is healthy despite the defect. If it met them all, they could not vouch for a healthy stock."""
     controls = [arm for arm in result_in(full(defect))["arms"] if arm["role"] == "control"]
-    assert controls and [arm["label"] for arm in controls if all(arm["preconditions"].values())] == []
+    stating = [arm for arm in controls if arm["preconditions"]]
+    assert stating and [arm["label"] for arm in stating if all(arm["preconditions"].values())] == []
 
 
 @pytest.mark.parametrize(
@@ -135,9 +136,7 @@ def test_no_prompt_stalls_on_a_partial_hit_once_fixed(full):
 
 
 def test_the_real_engine_stalls_with_a_draft_model(full):
-    assert table(full("pool-partial-hit-stall"), "A 45-token prompt") == [
-        ["stock", "no progress for 100 steps", "right"]
-    ]
+    assert table(full("pool-partial-hit-stall"), "A 45-token prompt") == [["stock", "no progress", "right"]]
 
 
 def test_exactly_the_splits_with_an_empty_group_fail(full):

@@ -10,6 +10,8 @@ SET_UP = """
 from vllm_workbook import Case, WrongAnswer
 case = Case("lora-same-name", symptom=WrongAnswer(), fix=False)
 def echo(value):
+    from vllm import SamplingParams
+    SamplingParams()
     return value
 """
 

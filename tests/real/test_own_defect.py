@@ -1,12 +1,15 @@
 """A user's own notebook, and a fix made of edits."""
 
 import json
+import shutil
+import zipfile
 
 import pytest
 
-from tests.support import result_in, workbook
+from tests.support import build_of, edit, result_in, workbook
 from vllm_workbook import Case, WrongAnswer
 from vllm_workbook.errors import InputError
+from vllm_workbook.locations import NOTEBOOKS
 
 pytestmark = pytest.mark.build
 
@@ -59,3 +62,33 @@ def test_a_verdict_speaks_only_for_the_edits_as_they_are_now(tmp_path, monkeypat
     assert (case.fixed(default_length, expect=32).value, verdict()) == (32, "fix-confirmed")
     file.write_text(file.read_text() + "# never run\n")
     assert verdict() == "inconclusive"
+
+
+def test_a_corrected_expectation_replaces_the_mistyped_one_and_its_log(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    idle = edit(build_of("0.30.0").package / "sampling_params.py", "\nimport msgspec\n", "\nimport msgspec  # idle\n")
+    (tmp_path / "idle.patch").write_text(idle)
+    case = Case("own", title="A typing mistake", symptom=WrongAnswer(), vllm="0.30.0", patches=["idle.patch"])
+    case.control(default_length, expect=16, env={"VLLM_CONTROL": "1"})
+    mistyped = case.stock(default_length, expect=61)
+    case.fixed(default_length, expect=16)
+    assert "expected to give different things" in case.verdict().text
+    corrected = case.stock(default_length, expect=16)
+    assert case.verdict().text.startswith("not-reproduced")
+    case.bundle("bundle")
+    names = zipfile.ZipFile("bundle/evidence.zip").namelist()
+    assert [f"logs/{arm.log.name}" in names for arm in (mistyped, corrected)] == [False, True]
+    assert "EXPECTED = 16" in (tmp_path / "bundle/repro.py").read_text()
+
+
+def test_the_tutorial_tries_the_readers_own_edit(tmp_path):
+    shutil.copy(NOTEBOOKS / "tutorial.ipynb", tmp_path)
+    copy = tmp_path / "edits/self-preemption-0.30.0/vllm/v1/core/sched/scheduler.py"
+    copy.parent.mkdir(parents=True)
+    last = "            if new_blocks is None:\n                # Cannot schedule this request.\n"
+    own = "            if new_blocks is None and request.status == RequestStatus.PREEMPTED:\n                pass\n\n"
+    copy.write_text((build_of("0.30.0").package / "v1/core/sched/scheduler.py").read_text().replace(last, own + last))
+    workbook("run", "tutorial.ipynb", cwd=tmp_path)
+    assert result_in(tmp_path / "out/tutorial")["verdict"] == "fix-failed"
+    patch = (tmp_path / "edits/self-preemption.patch").read_text()
+    assert [line[1:] for line in patch.splitlines() if line.startswith("+ ")] == own.splitlines()[:2]

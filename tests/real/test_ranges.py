@@ -1,4 +1,4 @@
-"""`matrix` and `bisect`, with scripts that only read which release they are in."""
+"""`matrix` and `bisect`, with scripts that do little more than read which release they are in."""
 
 import json
 import subprocess
@@ -6,15 +6,15 @@ import threading
 
 import pytest
 
-from tests.support import COMMAND, build_of, eventually, result_in, workbook
+from tests.support import CALLS_VLLM, COMMAND, build_of, eventually, result_in, workbook
 from vllm_workbook.builds.install import is_installed
 from vllm_workbook.builds.releases import find_release
 from vllm_workbook.locations import cache_root, file_sizes
 
 pytestmark = pytest.mark.build
 RELEASES = ["0.11.0", "0.28.0", "0.30.0", "0.35.0"]
-SCRIPT = """\
-import importlib.metadata, pathlib, sys
+SCRIPT = f"""\
+{CALLS_VLLM}import importlib.metadata, pathlib, sys
 version = importlib.metadata.version("vllm")
 with open("runs.txt", "a") as runs:
     print(version, file=runs)

@@ -10,9 +10,12 @@ from vllm_workbook.catalogue import defects
 pytestmark = pytest.mark.build
 FIX = defects()["serve-config-dropped"].patch("fix", "0.35.0")
 SCRIPT = """\
-import importlib.util, pathlib
-package = pathlib.Path(importlib.util.find_spec("vllm").origin).parent
-assert "_get_subcommand_parser" in (package / "utils/argparse_utils.py").read_text()
+from vllm.utils.argparse_utils import FlexibleArgumentParser
+parser = FlexibleArgumentParser()
+for name in ("command", "model", "--config", "--port"):
+    parser.add_argument(name)
+print("port: 9123", file=open("f.yaml", "w"), flush=True)
+assert parser.parse_args(["serve", "model", "--config=f.yaml"]).port == "9123"
 """
 
 
@@ -31,6 +34,14 @@ def test_a_fix_that_breaks_an_upstream_test_has_failed(tmp_path):
     assert workbook("bundle", "out", cwd=tmp_path).returncode == 0
     for name in ("report.html", "pr-comment.md"):
         assert all(test in (tmp_path / "out" / name).read_text() for test in (tests[0], tests[2]))
+
+
+@pytest.mark.full
+def test_tests_that_mock_the_platform_count(tmp_path):
+    (tmp_path / "s.py").write_text(SCRIPT)
+    tests = ["--upstream-tests", "tests/test_zen_cpu_platform_detection.py"]
+    done = workbook("check", "s.py", "--vllm", "0.35.0", "--patch", FIX, *tests, cwd=tmp_path)
+    assert done.returncode == 0 and result_in(tmp_path / "out")["upstream_tests"][0]["passing"] > 0
 
 
 def test_a_path_that_is_not_there_is_refused_before_any_arm(tmp_path):

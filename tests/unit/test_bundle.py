@@ -1,5 +1,6 @@
 import ast
 import base64
+import hashlib
 import random
 import re
 import subprocess
@@ -22,7 +23,7 @@ def stored(folder, script="print(1)\n", log="", patch=GIT, arms=1, **fields):
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_text(text)
     arm = ArmRecord(role="stock", label="s.py", outcome="symptom", detail="a | b `c`" + log[:300], log="logs/arm.log")
-    fix = PatchRecord(name="fix.diff", sha256="0", path="patches/fix.diff")
+    fix = PatchRecord(name="fix.diff", sha256=hashlib.sha256(patch.encode()).hexdigest(), path="patches/fix.diff")
     script = ScriptRecord(name="s.py", **fields)
     Result(defect="check", verdict="reproduced", arms=[arm] * arms, patches=[fix], script=script).save(folder)
     return folder
@@ -81,3 +82,51 @@ def test_every_helper_can_be_copied_into_a_script_with_all_that_it_uses(name):
     assert not [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.ImportFrom) and node.level]
     undefined = [sys.executable, "-m", "ruff", "check", "--isolated", "--select=F821", "-"]
     assert subprocess.run(undefined, input=f"{source}\n{name}\n", text=True).returncode == 0
+
+
+def test_a_helper_that_is_gone_is_refused_by_name():
+    with pytest.raises(InputError, match="watch_adapters"):
+        helpers([("vllm_workbook.inside", "watch_adapters")], provided=set(), taken=set())
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "words"),
+    [
+        ("patches/fix.diff", GIT + "\n", "fix.diff has changed"),
+        ("logs/arm.log", None, "arm.log is missing"),
+        ("notebook.ipynb", "", "notebook.ipynb is empty or damaged"),
+    ],
+)
+def test_a_folder_that_is_not_as_it_was_tested_is_refused(tmp_path, name, content, words):
+    path = stored(tmp_path) / name
+    path.unlink() if content is None else path.write_text(content)
+    with pytest.raises(InputError, match=words):
+        bundle.write_bundle(tmp_path)
+    assert not (tmp_path / "evidence.zip").exists()
+
+
+def shared_text(folder):
+    with zipfile.ZipFile(folder / "evidence.zip") as archive:
+        return "\n".join(archive.read(name).decode() for name in archive.namelist())
+
+
+@pytest.mark.parametrize(
+    "arguments", [["--api-key", "swordfish"], ["--api_key=swordfish"], ["--hf-token", "swordfish"]]
+)
+def test_a_secret_argument_is_in_no_shared_file(tmp_path, arguments):
+    bundle.write_bundle(stored(tmp_path, log="logged in with swordfish", arguments=arguments))
+    assert "swordfish" not in shared_text(tmp_path) and "logged in with REDACTED-1" in shared_text(tmp_path)
+
+
+def test_a_script_that_uses_its_keys_twice_still_runs(tmp_path):
+    script = """\
+import shlex
+server = shlex.split("vllm serve model --api-key token-abc123")
+client = {"Authorization": "Bearer " + "token-abc123"}
+stranger = dict(api_key="wrong0123456789")
+assert client["Authorization"].split()[1] == server[-1] != stranger["api_key"]
+"""
+    made = bundle.write_bundle(stored(tmp_path, script=script))
+    assert not re.search("abc123|0123456789", shared_text(tmp_path))
+    assert subprocess.run([sys.executable, tmp_path / "repro.py"]).returncode == 0
+    assert "REDACTED-1, REDACTED-2" in made.notes[0]

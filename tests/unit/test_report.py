@@ -7,8 +7,9 @@ import pytest
 
 from tests.support import ROOT
 from vllm_workbook.locations import NOTEBOOKS
+from vllm_workbook.report.excerpts import listing
 from vllm_workbook.report.page import write_page
-from vllm_workbook.results.redact import redact_python, redactor
+from vllm_workbook.results.redact import redact_python, redact_tree, redactor
 from vllm_workbook.results.result import ArmRecord, Result
 
 HOSTILE = "<script>alert(1)</script> ``` \x1b[31mred"
@@ -39,6 +40,12 @@ def test_a_log_stays_text_and_loses_its_secrets(tmp_path, monkeypatch):
 def test_redaction(monkeypatch, text, clean):
     monkeypatch.setattr(socket, "gethostname", lambda: "gpu-box-7.lab")
     assert redactor()(text) == clean
+
+
+def test_a_secret_is_found_in_a_card_that_has_been_escaped():
+    card = listing("s.py", [('API_KEY = "madeup1234567890abcd" <b>', "")])
+    cleaned = redact_tree({"text/html": card.html.splitlines(True)}, redactor())["text/html"]
+    assert "madeup" not in cleaned and "&lt;secret&gt;&quot; &lt;b&gt;" in cleaned
 
 
 def test_a_host_name_is_removed_from_code_without_breaking_it(monkeypatch):

@@ -43,6 +43,8 @@ def _start_real(engine_args: dict[str, Any]) -> Any:
     if sum(file.stat().st_size for file in Path(engine_args["model"]).glob("*.safetensors")) > 2**24:
         gc.unfreeze()
         gc.collect()
+    else:
+        gc.freeze()  # an engine that was shut down thawed the heap, and a start collects it several times
     return LLMEngine.from_engine_args(EngineArgs(**engine_args))
 
 

@@ -32,7 +32,11 @@ def judge_arm(arm: ArmRecord, run: Run, log: str, question: Question) -> None:
     arm.borrowed = sorted({(name, digest) for name, digest in run.events.get("borrowed", [])})
     arm.tests = [(test, result) for test, result in run.events.get("test", [])]
     checks = run.events.get("checks", [{"asserts": 0, "can_fail": True}])[0]
-    arm.skipped_its_checks = bool(checks["asserts"]) and "check-ran" not in run.events
+    made = {*run.events.get("check-passed", []), *run.events.get("check-failed", [])}
+    if checks["asserts"] and not made:
+        arm.skipped_check = "none of its asserts ran"
+    elif due := set(run.events.get("check-due", [])) - made:
+        arm.skipped_check = f"the assert on line {min(due)} never ran, because its loop was empty"
     arm.checks_nothing = not checks["can_fail"] and question.symptom is None
     arm.survived = _survived(run, question)
     arm.left_out = _left_out(run, arm) if finding.cause == "passed" else []
@@ -56,11 +60,17 @@ def _survived(run: Run, question: Question) -> list[Survived]:
 
 def _left_out(run: Run, arm: ArmRecord) -> list[str]:
     parts = [f"the test {test} was {result}" for test, result in arm.tests if result != "passed"]
-    parts += [f"the test {test} returns a value, which pytest ignores" for test in run.events.get("test-returned", [])]
+    parts += [
+        f"the test {test} returns a value or a coroutine, which pytest ignores"
+        for test in run.events.get("test-returned", [])
+    ]
     parts += [f"line {guard['line']} takes another way without a GPU" for guard in run.events.get("gpu-guard", [])]
     parts += [f"CPU mode took away {feature}" for feature in run.events.get("taken-away", [])]
-    if arm.skipped_its_checks:
-        parts.append("none of its asserts ran")
+    parts += [f"two tests are named {name}, so the first never ran" for name in run.events.get("test-replaced", [])]
+    parts += [f"the check on line {line} failed, and that was swallowed" for line in run.events.get("check-failed", [])]
+    parts += [f"a child exited with {status!r}, and that was ignored" for status in run.events.get("child-exit", [])]
+    if arm.skipped_check:
+        parts.append(arm.skipped_check)
     unheeded = lost_errors(run) + [each for each in run.errors if each.fate == "fatal"]
     parts += [
         f"an exception was lost in another thread or process ({error.failure.summary})"

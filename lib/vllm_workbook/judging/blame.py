@@ -73,7 +73,8 @@ def blame(failure: Failure, question: Question) -> str:
     if failure.owner == "vllm":
         if failure.type == "AttributeError" and failure.lacking_in in _SCRIPTS_OBJECTS:
             return "accident"  # a stub of the script's lacks something
-        return "not-found" if failure.type.endswith("NotFoundError") else "vllm-exception"
+        could_not_fetch = failure.frames[-1].owner == "library" and (lost_contact(failure) or _is_network(failure))
+        return "not-found" if could_not_fetch or failure.type.endswith("NotFoundError") else "vllm-exception"
     if failure.type in _NEVER_RAN:
         return "script-error"
     if lost_contact(failure) and _STATUS_5XX.match(failure.message):
@@ -144,6 +145,10 @@ def _blame_import(failure: Failure, question: Question) -> str:
         return "vllm-exception"
     # The fix may be to do without the module.
     return "not-found" if failure.vllm_frame and failure.vllm_frame.file in question.patched else "missing-module"
+
+
+def _is_network(failure: Failure) -> bool:
+    return failure.frames[-1].file.partition("/")[0] in ("requests", "urllib3", "httpx", "httpcore", "aiohttp")
 
 
 def _is_vllms(module: str) -> bool:

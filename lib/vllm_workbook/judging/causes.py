@@ -37,7 +37,7 @@ CAUSES = {
         "Raise --timeout if it is only slow. If the hang is the defect, give --symptom timeout.",
     ),
     "value-refused": Cause(Kind.UNPROVEN, "vLLM's parser refused a value", f"Correct the value. {_NAME_IT}"),
-    "not-found": Cause(Kind.UNPROVEN, "vLLM did not find what it was to load", f"Supply it. {_NAME_IT}"),
+    "not-found": Cause(Kind.UNPROVEN, "vLLM could not get what it was to load", f"Supply it. {_NAME_IT}"),
     "engine-vanished": Cause(
         Kind.UNPROVEN, "an engine process ended with no exception", f"Check the machine's memory. {_NAME_IT}"
     ),

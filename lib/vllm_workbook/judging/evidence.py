@@ -90,9 +90,12 @@ def nothing_else_broke(pair: Pair, on_stock: Sequence[ArmRecord], exit_status_te
     known = {each.signature for run in on_stock for each in run.survived} | {run.signature for run in on_stock}
     for run in pair.fixed:
         if lost := tried - {test for test, result in run.tests if result == "passed"}:
-            return Gap("less-was-tried", f"The test {min(lost)} ran on stock, and was skipped with the fix.")
-        if run.skipped_its_checks and not all(other.skipped_its_checks for other in pair.stock):
-            return Gap("less-was-tried", "With the fix, none of the script's asserts ran.")
+            return Gap(
+                "less-was-tried",
+                f"The test {min(lost)} ran on stock, and was skipped with the fix, or expected to fail.",
+            )
+        if run.skipped_check and any(other.skipped_check != run.skipped_check for other in pair.stock):
+            return Gap("less-was-tried", f"With the fix, {run.skipped_check}.")
         for error in run.survived:
             if error.signature not in known:
                 why = f"With the fix, {run.label!r} meets a new exception: {error.summary}"

@@ -179,10 +179,13 @@ class _Judge:
         what = "still shows the symptom" if run.outcome == "symptom" else "fails in another way"
         same = Pair.of(run.inputs, self.runs).fixed
         failures = sum(other.outcome != "healthy" for other in same)
-        often = f" in {failures} of {len(same)} runs" if failures < len(same) else ""
+        if failures < len(same):
+            what += f" in {failures} of {len(same)} runs"
         if self.result.changes and not self.result.changes.unwatched:
             self.seen["reach"] = bool(run.lines)
-        _require(Gap("", f"With the fix, {run.label!r} {what}{often}: {run.detail}", condemns=True))
+            if not run.lines and run.outcome == "symptom":
+                what += ", and no line that the fix adds ran"
+        _require(Gap("", f"With the fix, {run.label!r} {what}: {run.detail}", condemns=True))
 
     def _check_proof(self, pairs: list[Pair]) -> None:
         result = self.result

@@ -67,7 +67,7 @@ class ArmRecord(BaseModel):
     tests: list[tuple[str, str]] = []  # pytest's ids and results
     survived: list[Survived] = []
     left_out: list[str] = []
-    skipped_its_checks: bool = False  # the script has asserts, and none ran
+    skipped_check: str = ""  # which of the script's asserts should have run, and did not
     checks_nothing: bool = False
 
     @property

@@ -50,15 +50,15 @@ def _is_library(name: str) -> bool:
     if top == "vllm" or top in sys.stdlib_module_names:
         return True
     spec = importlib.machinery.PathFinder.find_spec(top)
-    return spec is None or _is_installed(spec.origin or "")
+    return spec is None or is_installed(spec.origin or "")
 
 
 def _look(frame: FrameType, _event: str, _argument: Any) -> None:
     global _awaited
     if _awaited and str(frame.f_globals.get("__file__")).startswith(f"{order.package}/") and _is_a_use(frame):
+        emit("called", True)  # first, so that no other thread's failure is reported ahead of it
         _awaited = False
         threading.settrace(None)
-        emit("called", True)
     if not _awaited:
         sys.settrace(None)
 
@@ -76,11 +76,11 @@ def _is_a_use(frame: FrameType) -> bool:
     while caller:
         if caller.f_code.co_filename.startswith("<frozen importlib"):
             return False
-        if caller.f_code.co_name == "<module>" and not _is_installed(caller.f_code.co_filename):
+        if caller.f_code.co_name == "<module>" and not is_installed(caller.f_code.co_filename):
             return True  # the top of a user's own module, such as a test file
         caller = caller.f_back
     return True
 
 
-def _is_installed(file: str) -> bool:
+def is_installed(file: str) -> bool:
     return "-packages/" in file or file.startswith((f"{order.package}/", f"{sys.base_prefix}/lib"))

@@ -15,7 +15,8 @@ from typing import Any
 from ..events import emit
 from ..hooks import when_imported, wrap
 from ..settings import common_variables
-from .order import FILE, order
+from .calls import is_installed
+from .order import FILE, MAIN_PROCESS, order
 
 
 class _Pin(importlib.abc.MetaPathFinder):
@@ -50,6 +51,13 @@ def install() -> None:
         if pid and os.WIFSIGNALED(status) and os.WTERMSIG(status) == signal.SIGKILL:
             emit("killed", pid)
         return pid, status
+
+    @wrap(sys, "exit")
+    def _exits(leave: Callable[..., None], status: Any = None) -> None:
+        caller = sys._getframe(2).f_code.co_filename
+        if status and os.environ.get(MAIN_PROCESS) != str(os.getpid()) and not is_installed(caller):
+            emit("child-exit", str(status)[:200])
+        leave(status)
 
     @wrap(os, "kill")
     def _kills(kill: Callable[..., None], pid: int, number: int) -> None:

@@ -39,7 +39,7 @@ def main(folder: Path) -> None:
         run_script(script, job["text"])
     else:
         sys.path[0] = job["cwd"]
-        run_tests([*job["pytest_options"], *sys.argv])
+        run_tests([*job["pytest_options"], *sys.argv], job["text"])
 
 
 main(Path(sys.argv[1]))

@@ -5,9 +5,12 @@ import builtins
 import functools
 import re
 import sys
+from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 from ..events import emit
+from ..hooks import when_imported, wrap
 from ..observe.calls import await_call
 from ..observe.errors import report
 from ..observe.lines import call_at
@@ -16,12 +19,13 @@ from ..observe.order import order
 ASKS_FOR_GPU = re.compile(r"cuda\.is_available|device_count\(|\.is_cuda(_alike)?\(|_gpus?\(\)")
 _EXITS = re.compile(r"(\w+\.)?(_?exit|quit|abort)")
 _CHECKS = re.compile(r"(\w+\.)*(assert\w*|fail|raise_for_status|check_\w+|main)")
+_IS_FLOW = re.compile("^(SystemExit|Stop|KeyboardInterrupt|AttributeError|IndexError|KeyError)")
 _ASIDES = re.compile(r"print|(torch|gc|logging|logger|warnings)\..*")
 
 
 @functools.cache
-def _checked() -> None:
-    emit("check-ran", True)
+def _tell(kind: str, line: int) -> None:
+    emit(kind, line)
 
 
 def _caught(is_broad: bool) -> None:
@@ -62,22 +66,42 @@ def _is_a_name_of_a_device(value: ast.expr | None) -> bool:
     return value is not None and bool(re.search("cpu|cuda", ast.unparse(value)))
 
 
+def _is_real_assert(node: ast.AST) -> bool:
+    return isinstance(node, ast.Assert) and not isinstance(node.test, ast.Constant)
+
+
+def _probe(node: ast.stmt | ast.ExceptHandler, kind: str) -> ast.stmt:
+    return call_at(node, "__workbook_tell__", kind, node.lineno)
+
+
 class _Probes(ast.NodeTransformer):
     def __init__(self) -> None:
         self.asserts = 0  # that a healthy run is meant to pass through
         self._in_handler = 0
 
     def visit_Assert(self, node: ast.Assert) -> Any:
-        if isinstance(node.test, ast.Constant):
-            return node
-        self.asserts += not self._in_handler
-        return [call_at(node, "__workbook_checked__"), node]
+        self.asserts += _is_real_assert(node) and not self._in_handler
+        watched: Any = ast.parse("try: pass\nexcept AssertionError: raise").body[0]
+        for part in ast.walk(watched):
+            ast.copy_location(part, node)
+        watched.body = [node]
+        watched.handlers[0].body.insert(0, _probe(node, "check-failed"))
+        return [watched, _probe(node, "check-passed")]
+
+    def visit_For(self, node: ast.For | ast.AsyncFor) -> Any:
+        """A loop over nothing passes without a check."""
+        first = next(filter(_is_real_assert, node.body), None)
+        is_filtered = _has(node.body, ast.Continue, ast.Break)
+        self.generic_visit(node)
+        return [_probe(first, "check-due"), node] if first and not is_filtered else node
+
+    visit_AsyncFor = visit_For
 
     def visit_ExceptHandler(self, node: ast.ExceptHandler) -> Any:
         is_broad = node.type is None or ast.unparse(node.type) in ("Exception", "BaseException")
         probes = [call_at(node, "__workbook_caught__", is_broad)] if is_broad or _leaves(node.body) else []
         if not is_broad:  # to expect one kind of exception is a check too
-            probes.append(call_at(node, "__workbook_checked__"))
+            probes.append(_probe(node, "check-passed"))
         self._in_handler += 1
         self.generic_visit(node)
         self._in_handler -= 1
@@ -88,8 +112,10 @@ class _Probes(ast.NodeTransformer):
         probes = []
         if order.device == "cpu" and _is_gpu_guard(node):
             probes.append(call_at(node, "__workbook_guarded__", node.lineno))
-        elif any(isinstance(each, ast.Raise) for each in node.body):
-            probes.append(call_at(node, "__workbook_checked__"))
+        elif isinstance(last := node.body[-1], ast.Raise):
+            probes.append(_probe(node, "check-passed"))
+            if not self._in_handler and last.exc and not _IS_FLOW.search(ast.unparse(last.exc)):
+                node.body.insert(-1, _probe(last, "check-failed"))
         self.generic_visit(node)
         return [*probes, node]
 
@@ -99,8 +125,25 @@ class _Probes(ast.NodeTransformer):
         return self.generic_visit(node)
 
 
+def _report_doctests(module: ModuleType) -> None:
+    @wrap(module.DocTestRunner, "run")
+    def _(run: Callable[..., Any], runner: Any, test: Any, *args: Any, **kwargs: Any) -> Any:
+        if (results := run(runner, test, *args, **kwargs)).failed:
+            _tell("check-failed", (test.lineno or 0) + 1)
+        return results
+
+
+def report_replaced_tests(tree: ast.Module) -> None:
+    """Of two tests with one name, pytest sees only the second."""
+    for body in [tree.body, *(node.body for node in tree.body if isinstance(node, ast.ClassDef))]:
+        functions = [node.name for node in body if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)]
+        for name in {name for name in functions if name.startswith("test") and functions.count(name) > 1}:
+            emit("test-replaced", name)
+
+
 def watch_checks(tree: Any) -> Any:
-    vars(builtins).update(__workbook_checked__=_checked, __workbook_caught__=_caught, __workbook_guarded__=_guarded)
+    vars(builtins).update(__workbook_tell__=_tell, __workbook_caught__=_caught, __workbook_guarded__=_guarded)
+    when_imported("doctest", _report_doctests)
     calls = _called_names(tree.body)
     own_functions = {node.name for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)}
     can_fail = _has(tree.body, ast.Assert, ast.Raise) or any(

@@ -9,7 +9,7 @@ from types import ModuleType
 
 from ..events import emit
 from ..observe.errors import report
-from .checks import watch_checks
+from .checks import report_replaced_tests, watch_checks
 
 _PYTEST_OPTIONS = ["-p", "no:cacheprovider", "-p", "no:threadexception", "--tb=native", "-s", "-v"]
 _PYTEST_OPTIONS += ["-W", "ignore::pytest.PytestAssertRewriteWarning"]  # a warm parent has imported some plugins
@@ -26,7 +26,9 @@ def run_script(path: Path, text: str) -> None:
     try:
         tree = compile(text, str(path), "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
         exec(compile(watch_checks(tree), str(path), "exec", dont_inherit=True), vars(module))
-    except SystemExit:
+    except SystemExit as stop:
+        if isinstance(stop.code, int) and stop.code and stop.code % 256 == 0:
+            sys.exit(1)  # the system would report a count of 256 failures as none
         raise
     except BaseException as error:
         error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next  # without this frame
@@ -36,10 +38,11 @@ def run_script(path: Path, text: str) -> None:
         sys.exit(1)
 
 
-def run_tests(arguments: list[str]) -> None:
+def run_tests(arguments: list[str], text: str) -> None:
     import pytest
 
     from . import pytest_plugin
 
     emit("pytest", True)
+    report_replaced_tests(ast.parse(text))
     sys.exit(int(pytest.main([*_PYTEST_OPTIONS, *arguments], plugins=[pytest_plugin])))

@@ -1,5 +1,6 @@
 """Reports what pytest collects and each test's result, for a script that is a test file and for vLLM's own tests."""
 
+import re
 from typing import Any
 
 from ..events import emit
@@ -27,7 +28,9 @@ def pytest_collectreport(report: Any) -> None:
 
 
 def pytest_warning_recorded(warning_message: Any, nodeid: str) -> None:
-    if warning_message.category.__name__ == "PytestReturnNotNoneWarning":
+    # An async test that nothing awaits returns its coroutine.
+    never_awaited = re.search(r"coroutine '(\w+\.)*test\w*' was never awaited", str(warning_message.message))
+    if never_awaited or warning_message.category.__name__ == "PytestReturnNotNoneWarning":
         emit("test-returned", nodeid)
 
 
