@@ -202,7 +202,7 @@ def _against_symptom(finding: Finding, log: str, question: Question) -> Finding:
     if failure and finding.cause == "accident" and not re.search(symptom, f"{failure.type}: {failure.message}"):
         # The symptom does not name it. A match in the output may only be a banner, or the traceback's source line.
         return finding if _search(symptom, [log]) else replace(finding, named=False)
-    if line := _search(symptom, ["" if finding.cause == "passed" else finding.detail, log]):
+    if line := _search(symptom, [log, "" if finding.cause == "passed" else finding.detail]):
         if failure:
             return replace(finding, named=True)
         return replace(finding, cause="symptom-printed", detail=f"the output has: {line}", named=True)
