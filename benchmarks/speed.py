@@ -17,7 +17,7 @@ from jupyter_client.manager import run_kernel
 
 from vllm_workbook import Case, Engine, WrongAnswer, invariants, request
 from vllm_workbook.builds.sources import find, obtain
-from vllm_workbook.catalogue import defects
+from vllm_workbook.catalogue.entries import defects
 from vllm_workbook.results.result import Result
 
 FOUR = ["lora-same-name", "priority-preemption", "pp-hybrid-kv", "pool-minimum"]

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from vllm_workbook.builds.releases import find_release
 from vllm_workbook.builds.uv import uv
-from vllm_workbook.locations import DATA
+from vllm_workbook.system.locations import DATA
 
 # No header or annotations: they would record this machine's paths and package index.
 COMPILE = ["pip", "compile", "--quiet", "--universal", "--python-version=3.11", "--no-header", "--no-annotate"]

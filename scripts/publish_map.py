@@ -8,9 +8,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from vllm_workbook.catalogue import defects
+from vllm_workbook.catalogue.entries import defects
+from vllm_workbook.catalogue.release_map import COLUMNS, LACKS_FEATURE, MAP, published
 from vllm_workbook.inside.settings import release_of
-from vllm_workbook.published import COLUMNS, LACKS_FEATURE, MAP, published
 
 RANGES = {"0.28.0..0.35.0": [], "0.11.0..0.11.2": ["priority-preemption"]}  # no names: every defect
 MARKS = {"reproduced": "●", "not-reproduced": "○", LACKS_FEATURE: "n/a", None: ""}

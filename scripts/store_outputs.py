@@ -8,7 +8,7 @@ import nbformat
 from nbclient import NotebookClient
 
 from vllm_workbook.builds.sources import find, obtain
-from vllm_workbook.parameters import declared
+from vllm_workbook.catalogue.parameters import declared
 from vllm_workbook.report.stills import keep_stills
 
 

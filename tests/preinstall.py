@@ -3,7 +3,7 @@
 import pytest
 
 from vllm_workbook.builds.sources import find, obtain
-from vllm_workbook.parameters import declared
+from vllm_workbook.catalogue.parameters import declared
 
 
 def pytest_collection_finish(session):

@@ -1,6 +1,6 @@
 """Reproduce a vLLM defect on a stock release, apply the fix, and run again.
 
-The public interface is the names below, `plots`, `tables`, and `inside.__all__`. docs/notebooks.md
+The public interface is the names below, `plots`, `tables`, and `inside.__all__`. docs/python.md
 describes them.
 """
 
@@ -8,12 +8,12 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .case import Case
-    from .check import Check
     from .judging.expectations import AllDifferent, Prefix, Raises, Stalls, WrongAnswer
-    from .models import request
+    from .notebook.case import Case
+    from .notebook.check import Check
+    from .notebook.models import request
+    from .report.trace import first_difference, invariants, read_trace
     from .runner.job import Engine
-    from .trace import first_difference, invariants, read_trace
 
 __all__ = [
     "AllDifferent",
@@ -32,17 +32,24 @@ __all__ = [
 
 # Imported on first use, so that the command line starts quickly.
 _HOMES = {
-    "Case": "case",
-    "Check": "check",
+    "AllDifferent": "judging.expectations",
+    "Case": "notebook.case",
+    "Check": "notebook.check",
     "Engine": "runner.job",
-    "request": "models",
-} | dict.fromkeys(["AllDifferent", "Prefix", "Raises", "Stalls", "WrongAnswer"], "judging.expectations")
-_HOMES |= dict.fromkeys(["first_difference", "invariants", "read_trace"], "trace")
+    "Prefix": "judging.expectations",
+    "Raises": "judging.expectations",
+    "Stalls": "judging.expectations",
+    "WrongAnswer": "judging.expectations",
+    "first_difference": "report.trace",
+    "invariants": "report.trace",
+    "read_trace": "report.trace",
+    "request": "notebook.models",
+}
 
 
 def load_ipython_extension(shell: Any) -> None:
     """`%load_ext vllm_workbook` adds `%%vllm`."""
-    from . import magic
+    from .notebook import magic
 
     def vllm(line: str, cell: str) -> None:
         """Run the cell in a vLLM build.

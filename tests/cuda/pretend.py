@@ -85,9 +85,9 @@ def configure_and_plan(engine_args):
     from vllm.usage.usage_lib import UsageContext
     from vllm.v1.core import single_type_kv_cache_manager
 
-    from vllm_workbook.inside.planning import call_planner
-    from vllm_workbook.inside.pool import smallest_accepted
-    from vllm_workbook.inside.probes import group_sizes
+    from vllm_workbook.inside.engine.cache_groups import group_sizes
+    from vllm_workbook.inside.engine.planning import call_planner
+    from vllm_workbook.inside.engine.pool import smallest_accepted
 
     config = EngineArgs(**engine_args).create_engine_config(UsageContext.ENGINE_CONTEXT)
     current_platform.check_if_supports_dtype(config.model_config.dtype)
@@ -138,7 +138,7 @@ def resolve_layout(config, specs):
 
 def plan_component(engine_args, split, short_conv_at):
     from vllm_workbook.inside import hybrid_layers, plan_cache
-    from vllm_workbook.inside.probes import group_sizes
+    from vllm_workbook.inside.engine.cache_groups import group_sizes
 
     return {"groups": group_sizes(plan_cache(engine_args, hybrid_layers(split, short_conv_at), "BLNHC"))}
 

@@ -11,11 +11,11 @@ import pytest
 
 import vllm_workbook
 from tests.support import build_of
-from vllm_workbook.arm import Arm
-from vllm_workbook.case import Case
-from vllm_workbook.catalogue import defects
+from vllm_workbook.catalogue.entries import defects
 from vllm_workbook.errors import InputError
 from vllm_workbook.inside import settings
+from vllm_workbook.notebook.case import Case
+from vllm_workbook.report.arm import Arm
 from vllm_workbook.report.cards import note
 from vllm_workbook.runner.choice import choose_device
 from vllm_workbook.runner.devices import Device

@@ -1,7 +1,7 @@
 import pytest
 
 from vllm_workbook import AllDifferent, Prefix, Raises, Stalls, WrongAnswer
-from vllm_workbook.inside.tracebacks import first_cause
+from vllm_workbook.inside.observe.tracebacks import first_cause
 from vllm_workbook.judging.arms import compare_with_canary, judge_arm, settle
 from vllm_workbook.judging.blame import Question
 from vllm_workbook.judging.expectations import mismatches

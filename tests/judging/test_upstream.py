@@ -1,10 +1,10 @@
 import pytest
 
 from tests.judging.test_verdict import CONTROL, SYMPTOM, arm
+from vllm_workbook.builds.upstream_tree import tidy_paths
 from vllm_workbook.judging.upstream import Results, compare, weigh
 from vllm_workbook.judging.verdict import decide
 from vllm_workbook.results.result import Result, UpstreamRecord
-from vllm_workbook.upstream.tree import tidy_paths
 
 A, B = "tests/a.py::a", "tests/b.py::b"
 

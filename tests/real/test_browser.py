@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support import build_of, eventually, workbook
-from vllm_workbook.lifetime import dies_with_us
+from vllm_workbook.system.lifetime import dies_with_us
 
 pytestmark = [pytest.mark.build, pytest.mark.browser]
 

@@ -8,7 +8,7 @@ import pytest
 from tests.judging.cases import ENGINE
 from tests.support import CALLS_VLLM, COMMAND, build_of, result_in, workbook
 from vllm_workbook.builds.sources import find, obtain
-from vllm_workbook.catalogue import defects
+from vllm_workbook.catalogue.entries import defects
 from vllm_workbook.errors import InputError
 
 pytestmark = pytest.mark.build

@@ -6,8 +6,8 @@ import pytest
 
 from tests.support import result_in, workbook
 from vllm_workbook.builds.patches import read_patch
-from vllm_workbook.catalogue import VERDICT_ONLY, defects
-from vllm_workbook.locations import PACKAGE
+from vllm_workbook.catalogue.entries import VERDICT_ONLY, defects
+from vllm_workbook.system.locations import PACKAGE
 
 pytestmark = [pytest.mark.build, pytest.mark.full]
 

@@ -9,7 +9,7 @@ import pytest
 from tests.support import build_of, edit, result_in, workbook
 from vllm_workbook import Case, WrongAnswer
 from vllm_workbook.errors import InputError
-from vllm_workbook.locations import NOTEBOOKS
+from vllm_workbook.system.locations import NOTEBOOKS
 
 pytestmark = pytest.mark.build
 

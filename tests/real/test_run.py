@@ -12,7 +12,7 @@ import pytest
 from tests.support import COMMAND, ROOT, alive, build_of, edit, eventually, outcomes, result_in, workbook
 from vllm_workbook import Case, Raises
 from vllm_workbook.builds.record import differences
-from vllm_workbook.catalogue import defects
+from vllm_workbook.catalogue.entries import defects
 
 pytestmark = pytest.mark.build
 LORA = defects()["lora-same-name"]

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support import outcomes, result_in, workbook
 from vllm_workbook import invariants, read_trace
-from vllm_workbook.catalogue import defects
+from vllm_workbook.catalogue.entries import defects
 
 pytestmark = [pytest.mark.build, pytest.mark.full]
 

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.support import build_of, edit, result_in, workbook
-from vllm_workbook.catalogue import defects
+from vllm_workbook.catalogue.entries import defects
 
 pytestmark = pytest.mark.build
 FIX = defects()["serve-config-dropped"].patch("fix", "0.35.0")

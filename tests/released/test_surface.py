@@ -8,7 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from tests.released.surface import surface
-from vllm_workbook.cli import workbook
+from vllm_workbook.cli.commands import workbook
 
 HERE = Path(__file__).parent
 RELEASED = json.loads((HERE / "ed692b5.json").read_text())

@@ -10,7 +10,7 @@ import pytest
 from vllm_workbook.builds import install
 from vllm_workbook.builds.record import differences
 from vllm_workbook.builds.sources import find
-from vllm_workbook.catalogue import defects
+from vllm_workbook.catalogue.entries import defects
 from vllm_workbook.errors import InputError, SetupError
 
 

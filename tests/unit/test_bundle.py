@@ -11,11 +11,11 @@ import pytest
 
 from tests.unit.test_patches import GIT
 from vllm_workbook import inside
+from vllm_workbook.bundle import write as bundle
+from vllm_workbook.bundle.comment import GITHUB_LIMIT
+from vllm_workbook.bundle.flatten import helpers
 from vllm_workbook.errors import InputError
 from vllm_workbook.results.result import ArmRecord, PatchRecord, Result, ScriptRecord
-from vllm_workbook.sharing import bundle
-from vllm_workbook.sharing.comment import GITHUB_LIMIT
-from vllm_workbook.sharing.flatten import helpers
 
 
 def stored(folder, script="print(1)\n", log="", patch=GIT, arms=1, **fields):

@@ -6,10 +6,10 @@ from typing import Literal
 import pytest
 
 from tests.support import ROOT, workbook
-from vllm_workbook.catalogue import defects
+from vllm_workbook.catalogue.entries import defects
+from vllm_workbook.catalogue.parameters import parse
 from vllm_workbook.errors import InputError
-from vllm_workbook.folders import claim
-from vllm_workbook.parameters import parse
+from vllm_workbook.results.folders import claim
 
 LORA = ["run", "lora-same-name"]
 
@@ -106,5 +106,5 @@ def test_a_result_folder_loses_only_earlier_results(tmp_path):
 
 def test_a_second_run_gets_a_folder_of_its_own(tmp_path):
     first = claim(tmp_path / "defect")
-    script = "import pathlib, sys, vllm_workbook.folders as f; print(f.claim(pathlib.Path(sys.argv[1])).name)"
+    script = "import pathlib, sys, vllm_workbook.results.folders as f; print(f.claim(pathlib.Path(sys.argv[1])).name)"
     assert subprocess.check_output([sys.executable, "-c", script, first], text=True) == "defect-2\n"

@@ -10,9 +10,9 @@ import pytest
 from tests.support import workbook
 from vllm_workbook.builds.build import Build
 from vllm_workbook.builds.edits import Edits
-from vllm_workbook.commands.workers import gpu_shares, job_count
+from vllm_workbook.catalogue.parameters import declared
+from vllm_workbook.cli.workers import gpu_shares, job_count
 from vllm_workbook.errors import InputError
-from vllm_workbook.parameters import declared
 from vllm_workbook.runner.devices import Device, Gpu
 from vllm_workbook.runner.preamble import preamble
 

@@ -8,12 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support import ROOT, workbook
-from vllm_workbook.builds.loans import Loans
 from vllm_workbook.builds.releases import find_releases
-from vllm_workbook.catalogue import defects
-from vllm_workbook.commands.bisect import _finding
+from vllm_workbook.catalogue.entries import defects
+from vllm_workbook.catalogue.release_map import published
+from vllm_workbook.cli.bisect import _finding
 from vllm_workbook.matrix.search import find_change
-from vllm_workbook.published import published
+from vllm_workbook.matrix.temporary_builds import Loans
 
 
 def search(answers):

@@ -6,11 +6,11 @@ import nbformat
 import pytest
 
 from tests.support import ROOT
-from vllm_workbook.locations import NOTEBOOKS
 from vllm_workbook.report.excerpts import listing
 from vllm_workbook.report.page import write_page
 from vllm_workbook.results.redact import redact_python, redact_tree, redactor
 from vllm_workbook.results.result import ArmRecord, Result
+from vllm_workbook.system.locations import NOTEBOOKS
 
 HOSTILE = "<script>alert(1)</script> ``` \x1b[31mred"
 

@@ -12,7 +12,7 @@ import pytest
 from tests.support import ROOT, alive, eventually
 from vllm_workbook.builds.build import Build
 from vllm_workbook.errors import InputError
-from vllm_workbook.inside.supervisor import LOG_HEAD, LOG_TAIL
+from vllm_workbook.inside.process.supervisor import LOG_HEAD, LOG_TAIL
 from vllm_workbook.runner.devices import Device
 from vllm_workbook.runner.job import Engine, Job
 from vllm_workbook.runner.run import run

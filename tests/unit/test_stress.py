@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from vllm_workbook.inside.stress import Tenure, classify
+from vllm_workbook.inside.serving.stress import Tenure, classify
 
 RELOADED = [Tenure("Meow", -math.inf, 5.1), Tenure(None, 5.0, 5.3), Tenure("Woof", 5.2)]
 SWAPPED = [Tenure("Meow", -math.inf, 5.1), Tenure("Woof", 5.0, in_place=True)]

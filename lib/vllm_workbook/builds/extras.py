@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ..locations import DATA, made_once
+from ..system.locations import DATA, made_once
 from .build import Build
 from .uv import uv
 

@@ -12,8 +12,8 @@ from datetime import date, timedelta
 from pathlib import Path
 
 from ..errors import SetupError
-from ..locations import DATA, cache_folder, cache_lock, cache_root, hold, progress
-from ..repeating import every
+from ..system.locations import DATA, cache_folder, cache_lock, cache_root, hold, progress
+from ..system.ticker import every
 from .record import differences
 from .releases import Release, known_releases
 from .uv import uv

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from ..errors import InputError
-from ..inside.tracebacks import ESCAPES
+from ..inside.observe.tracebacks import ESCAPES
 
 SIZE_LIMIT = 10 * 2**20
 _HUNK = re.compile(r"@@ -\d+(?:,(\d+))? \+\d+(?:,(\d+))? @@")

@@ -11,7 +11,7 @@ from typing import Any
 from packaging.version import InvalidVersion, Version
 
 from ..errors import InputError, SetupError
-from ..locations import DATA
+from ..system.locations import DATA
 from .uv import uv
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from uv import find_uv_bin
 
 from ..errors import SetupError
-from ..lifetime import dies_with_us
-from ..locations import cache_folder
+from ..system.lifetime import dies_with_us
+from ..system.locations import cache_folder
 
 
 def uv(

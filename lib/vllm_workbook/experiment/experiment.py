@@ -12,19 +12,19 @@ from pathlib import Path
 
 from ..builds.build import Build
 from ..builds.sources import Source, find, obtain
-from ..catalogue import Defect
+from ..catalogue.entries import Defect
 from ..errors import InputError, SetupError
-from ..folders import RESULT_FOLDER, claim
 from ..judging.arms import compare_with_canary, judge_arm, may_be_the_symptom, settle
 from ..judging.causes import CAUSES, Kind, with_next_step
 from ..judging.evidence import Pair
 from ..judging.verdict import Decision, decide
-from ..locations import cache_folder, hold
+from ..results.folders import RESULT_FOLDER, claim
 from ..results.result import ArmRecord, Purpose, Result, Role
 from ..results.run import Run
 from ..runner.choice import choose_device
 from ..runner.devices import survey
 from ..runner.run import Setting, file_clock
+from ..system.locations import cache_folder, hold
 from .canary import canary
 from .fix import MISFIT, Fix, refuse_same_builds
 from .records import Records, without_secrets

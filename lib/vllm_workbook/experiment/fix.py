@@ -8,7 +8,7 @@ from ..builds.apply import apply_patches
 from ..builds.build import Build
 from ..builds.edits import Edits
 from ..builds.patches import Patch, read_patch
-from ..catalogue import Defect
+from ..catalogue.entries import Defect
 from ..errors import InputError
 from ..results.result import Changes
 from .changes import Comparison, compare

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ..builds.build import Build
 from ..builds.sources import Source
+from ..builds.upstream_tree import lay_tests
 from ..judging.blame import Question, blame
 from ..judging.causes import CAUSES
 from ..judging.upstream import Results, compare
@@ -14,7 +15,6 @@ from ..results.result import Role, UpstreamRecord
 from ..results.run import Run
 from ..runner.run import Setting
 from ..runner.script import Script, ScriptRunner
-from ..upstream.tree import lay_tests
 from .experiment import Experiment
 
 _EXCUSES = ("cpu-mode", "needs-gpu", "machine", "no-model", "workbook")

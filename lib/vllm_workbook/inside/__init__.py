@@ -3,18 +3,18 @@
 This package imports only the standard library and what vLLM installs, the latter as late as possible.
 """
 
-from .clients import Stream, ask
+from .engine.cache_groups import watch_cache_groups
+from .engine.planning import allocate_cache, hybrid_layers, plan_cache
+from .engine.pool import start_at_minimum
+from .engine.stepping import drive
+from .engine.tracer import trace_so_far
+from .engine.trials import Trials
+from .engine.weightless import start_weightless
 from .events import precondition, record
-from .parser import parse_command, parse_serve
-from .planning import allocate_cache, hybrid_layers, plan_cache
-from .pool import start_at_minimum
-from .probes import watch_cache_groups
-from .rules import Trials
-from .server import ServerDied, serve
-from .stepping import drive
-from .stress import reload_under_load
-from .tracer import trace_so_far
-from .weightless import start_weightless
+from .serving.clients import Stream, ask
+from .serving.parser import parse_command, parse_serve
+from .serving.server import ServerDied, serve
+from .serving.stress import reload_under_load
 
 __all__ = [
     "ServerDied",

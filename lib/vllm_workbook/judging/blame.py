@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..inside.script.checks import ASKS_FOR_GPU
-from ..inside.server import BadStatus
+from ..inside.serving.server import BadStatus
 from ..results.failures import Failure
 from .causes import CAUSES, Kind
 from .expectations import Symptom

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..builds.releases import Release
-from ..catalogue import VERDICT_ONLY, defects, find_defect_or_notebook
+from ..catalogue.entries import VERDICT_ONLY, defects, find_defect_or_notebook
+from ..catalogue.parameters import declared
 from ..errors import InputError, SetupError
-from ..lifetime import dies_with_us
-from ..parameters import declared
 from ..results.result import Result
 from ..runner.script import Script
 from ..runner.warm import must_start_cold
+from ..system.lifetime import dies_with_us
 
 FINISHED = "logs/finished"  # among what a later run replaces, so it never outlives its result
 

@@ -5,13 +5,13 @@ from concurrent.futures import BrokenExecutor, Executor, Future, as_completed
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..builds.loans import Loans
 from ..builds.releases import Release
+from ..catalogue.release_map import LACKS_FEATURE
 from ..errors import SetupError
-from ..locations import progress
-from ..published import LACKS_FEATURE
 from ..results.result import Result
+from ..system.locations import progress
 from .cells import Cell, Subject
+from .temporary_builds import Loans
 
 DEFINITE = ("reproduced", "not-reproduced")
 

@@ -4,7 +4,7 @@ import csv
 import io
 from pathlib import Path
 
-from ..published import COLUMNS
+from ..catalogue.release_map import COLUMNS
 from ..report.cards import templates
 from ..results.redact import redactor
 from .grid import Grid

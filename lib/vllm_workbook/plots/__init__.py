@@ -1,12 +1,15 @@
 """Plots of what arms recorded. Each title is worked out from the data, and states what the plot shows."""
 
-from .adapters import adapters
-from .blocks import blocks
-from .cache_groups import cache_groups
+from ..defects import module_of
 from .cache_hits import cache_hits
 from .pool import pool
-from .progress import progress
-from .responses import responses
 from .timeline import timeline
+
+# Each of these serves one defect, and lives in its folder.
+adapters = module_of("lora-same-name", "adapters_plot").adapters
+blocks = module_of("priority-preemption", "blocks_plot").blocks
+cache_groups = module_of("pp-hybrid-kv", "cache_groups_plot").cache_groups
+progress = module_of("pool-minimum", "progress_plot").progress
+responses = module_of("lora-reload-server", "responses_plot").responses
 
 __all__ = ["adapters", "blocks", "cache_groups", "cache_hits", "pool", "progress", "responses", "timeline"]

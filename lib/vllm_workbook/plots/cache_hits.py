@@ -1,9 +1,9 @@
 from matplotlib.ticker import MaxNLocator
 
-from ..arm import Arm
-from ..inside.invariants import Row
+from ..inside.engine.invariants import Row
+from ..report.arm import Arm
 from ..report.cards import Card
-from .figure import Plot, layout, no_steps, traced_panels
+from ..report.figure import Plot, layout, no_steps, traced_panels
 
 
 def _admissions(rows: list[Row]) -> dict[str, int]:

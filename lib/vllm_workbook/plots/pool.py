@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..errors import InputError
-from ..inside.invariants import Row, Violation, by_step, find_violations
+from ..inside.engine.invariants import Row, Violation, by_step, find_violations
 from ..report.cards import Card, part
+from ..report.figure import OWNERS, no_steps
 from ..report.stills import WIDGET
-from ..trace import rows_in
-from .figure import OWNERS, no_steps
+from ..report.trace import rows_in
 
 _FEWEST_BLOCKS, _MOST_BLOCKS = 80, 512
 

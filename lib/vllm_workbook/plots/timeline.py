@@ -2,9 +2,9 @@ from typing import Any
 
 from matplotlib.ticker import MaxNLocator
 
-from ..inside.invariants import Row, by_step, find_violations
+from ..inside.engine.invariants import Row, by_step, find_violations
 from ..report.cards import Card
-from .figure import Plot, layout, legend, no_steps, traced_panels
+from ..report.figure import Plot, layout, legend, no_steps, traced_panels
 
 _MOST_REQUESTS = 24
 _SHADES = {"runs": None, "holds blocks, but does not run": "#94a3b8", "waits": "#e2e8f0", "waits, preempted": "#fde68a"}

@@ -54,9 +54,9 @@ class Measured(str):
 
 
 @functools.cache
-def templates() -> jinja2.Environment:
+def templates(package: str = __package__) -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__),
+        loader=jinja2.PackageLoader(package),
         autoescape=jinja2.select_autoescape(["html"]),
         trim_blocks=True,
         lstrip_blocks=True,

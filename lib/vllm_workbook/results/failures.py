@@ -7,8 +7,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from ..inside import tracebacks
 from ..inside.hooks import passed_on
+from ..inside.observe import tracebacks
 
 Owner = Literal["vllm", "script", "workbook", "library"]  # a scenario counts as a script
 

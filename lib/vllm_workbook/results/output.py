@@ -3,7 +3,7 @@
 import difflib
 import re
 
-from ..inside.tracebacks import ESCAPES
+from ..inside.observe.tracebacks import ESCAPES
 
 _LINES = 2000  # from the end of each output
 _NOISE = [

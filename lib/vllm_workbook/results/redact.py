@@ -14,8 +14,8 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from ..inside.tracebacks import ESCAPES
-from ..locations import cache_root
+from ..inside.observe.tracebacks import ESCAPES
+from ..system.locations import cache_root
 
 _SHIELD = "_is_a_name_in_code"
 _SECRET_NAME = r"[\w-]*(?:TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|(?:API|ACCESS|PRIVATE)[_-]?KEY)(?:_ID)?"

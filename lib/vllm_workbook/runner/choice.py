@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from ..builds.build import Build
-from ..inside.gpu import try_gpus
+from ..inside.process.gpu import try_gpus
 from .devices import Device, fall_back, old_driver, survey
 from .job import Job
 from .run import run

@@ -14,7 +14,7 @@ from typing import Any
 import psutil
 
 from ..builds.build import Build
-from ..locations import PACKAGE
+from ..system.locations import PACKAGE
 from .devices import Device
 from .site import lay_site, new_scratch, scratch_variables, with_site
 
@@ -35,7 +35,7 @@ def start_supervised(
     """Closing the supervisor's standard input ends everything that it started."""
     command: list[str | Path] = [build.python, "-m", f"vllm_workbook.inside.{module}", scratch]
     return subprocess.Popen(
-        [sys.executable, "-I", PACKAGE / "inside/supervisor.py", scratch, log, str(seconds), *command],
+        [sys.executable, "-I", PACKAGE / "inside/process/supervisor.py", scratch, log, str(seconds), *command],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         env=with_site(environment, scratch / "site") | scratch_variables(scratch),

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from ..builds.build import Build
-from ..inside.tracebacks import logged_errors
-from ..locations import PACKAGE
+from ..inside.observe.tracebacks import logged_errors
 from ..results.failures import Failure, Places
 from ..results.run import Run, Sighting
+from ..system.locations import PACKAGE
 from .cold import Finished
 from .devices import Device
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+from .. import inside
 from ..errors import InputError
 
 
@@ -78,9 +79,10 @@ def source_of(function: Callable[..., Any]) -> str:
             for used in _globals_used(compile(_PREAMBLE + text, "<scenario>", "exec")):
                 if used in value.__globals__:
                     define(used, value.__globals__[used])
-            text += f"{name} = {value.__name__}\n" * (name != value.__name__)
+            if name != value.__name__:
+                text += f"{name} = {value.__name__}\n"
         elif hasattr(value, "__qualname__") and value.__module__ != function.__module__:
-            text = f"from {value.__module__} import {value.__qualname__} as {name}"
+            text = f"from {_home_of(value)} import {value.__qualname__} as {name}"
         else:
             text = f"{name} = {_literal(name, value)}"
         del definitions[name]  # goes after what it uses
@@ -98,9 +100,15 @@ def _travels(candidate: FunctionType, scenario: FunctionType) -> bool:
     return candidate.__module__ == scenario.__module__
 
 
+def _home_of(value: Any) -> str:
+    """Results store this, so a public helper goes by its public name, which outlasts any move."""
+    is_public = value.__qualname__ in inside.__all__ and getattr(inside, value.__qualname__) is value
+    return inside.__name__ if is_public else str(value.__module__)
+
+
 def _text_of(function: FunctionType) -> str:
     if function.__module__.startswith("vllm_workbook.inside."):
-        return f"from {function.__module__} import {function.__name__}\n"
+        return f"from {_home_of(function)} import {function.__name__}\n"
     try:
         return textwrap.dedent(inspect.getsource(function))
     except OSError:

@@ -62,7 +62,7 @@ def run_job(job: Job, setting: Setting) -> Run:
         with (
             parent.run(order, environment, extra, log, timeout)
             if parent
-            else run_cold("main", order, build, device, environment | extra, log, timeout)
+            else run_cold("process.scenario", order, build, device, environment | extra, log, timeout)
         ) as finished:
             ran = _with_ending(finished, job, setting)
     except OSError as error:

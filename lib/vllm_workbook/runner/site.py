@@ -11,18 +11,18 @@ import platformdirs
 from ..builds.build import Build
 from ..builds.overlay import lay_overlay
 from ..inside import settings
+from ..inside.engine.tracer import TRACE_FILE
 from ..inside.events import EVENTS_FILE
 from ..inside.observe.order import Order
-from ..inside.tracer import TRACE_FILE
-from ..locations import PACKAGE, cache_folder, cache_root
+from ..system.locations import PACKAGE, cache_folder, cache_root
 from .devices import Device
 from .job import Job
 
 _SITE_CUSTOMIZE = """\
 from pathlib import Path
 
+from vllm_workbook.inside.engine.tracer import trace_if_asked
 from vllm_workbook.inside.observe import install
-from vllm_workbook.inside.tracer import trace_if_asked
 
 install(Path(__file__).parent)
 trace_if_asked()

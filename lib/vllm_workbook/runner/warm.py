@@ -10,8 +10,8 @@ from typing import Any
 import psutil
 
 from ..builds.build import Build
-from ..inside.parent import PRELOADED
-from ..locations import cache_folder
+from ..inside.process.parent import PRELOADED
+from ..system.locations import cache_folder
 from .devices import Device
 from .parent import Parent
 
@@ -70,7 +70,7 @@ def _base_for(build: Build, device: Device, environment: dict[str, str], trail: 
 
 
 def _start(among: list[Parent], parent: Parent, device: Device, **plan: Any) -> Parent:
-    parent.start("parent", json.dumps({"device": device.kind, **plan}))
+    parent.start("process.parent", json.dumps({"device": device.kind, **plan}))
     among.append(parent)  # before it is ready, so that an interrupted wait can go on later
     return parent
 

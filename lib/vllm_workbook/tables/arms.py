@@ -1,24 +1,11 @@
 """Tables of any arms."""
 
 import itertools
-from collections.abc import Callable, Iterable
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
-from ..arm import Arm
-from ..inside.rules import broken_rule
-from ..report.cards import Card, table
-from ..trace import rows_in
-
-
-def table_of(arms: Iterable[Arm], rows: list[dict[str, Any]], caption: str) -> Card:
-    """The table, or why the arms left it empty."""
-    idle = next((arm for arm in arms if arm.value is None), None)
-    return table(rows, caption, idle.detail if idle else "there were no arms")
-
-
-def ran(arms: dict[str, Arm]) -> dict[str, Arm]:
-    return {name: arm for name, arm in arms.items() if arm.outcome != "skipped"}
+from ..report.arm import Arm, briefly, ran, table_of
+from ..report.cards import Card
 
 
 def values(caption: str, arms: dict[str, Arm], first: str = "", cell: Callable[[Any], Any] = str) -> Card:
@@ -36,19 +23,6 @@ def outcomes(caption: str, arms: dict[str, dict[str, Arm]], first: str = "") -> 
     """A row for each outer key and a column for each inner one, with how that arm went in a few words."""
     rows = [{first: name} | {key: briefly(arm) for key, arm in row.items()} for name, row in arms.items() if ran(row)]
     return table_of((arm for row in arms.values() for arm in row.values()), rows, caption)
-
-
-def briefly(arm: Arm) -> str:
-    if arm.outcome == "healthy":
-        rule = isinstance(arm._trace, Path) and broken_rule(rows_in(arm))
-        return f"right, but {rule}" if rule else "right"
-    record = arm._record
-    if record is None or arm.outcome == "could-not-run":
-        return arm.detail
-    if record.failure:
-        frame = record.failure.vllm_frame
-        return f"{record.failure.type} in {frame.function}" if frame else record.failure.type
-    return {"wrong-answer": "wrong answer", "stall": "no progress"}.get(record.cause, arm.detail)
 
 
 def ranges(numbers: list[int]) -> str:

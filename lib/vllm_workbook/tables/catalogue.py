@@ -1,6 +1,6 @@
-from ..catalogue import UPSTREAM, defects
+from ..catalogue.entries import UPSTREAM, defects
+from ..catalogue.release_map import published
 from ..inside.settings import release_of
-from ..published import published
 from ..report.cards import Card, part, table
 
 

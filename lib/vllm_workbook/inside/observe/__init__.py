@@ -6,8 +6,8 @@ import signal
 import sys
 from pathlib import Path
 
-from ..script.loopback import keep_to_loopback
 from . import calls, engines, errors, files, lines, processes
+from .loopback import keep_to_loopback
 from .order import IN_A_RUN, MAIN_PROCESS, order
 
 

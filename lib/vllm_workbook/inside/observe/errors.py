@@ -15,9 +15,9 @@ from typing import Any, Literal
 
 from ..events import emit
 from ..hooks import when_imported, wrap
-from ..tracebacks import FATAL
 from .calls import is_exiting
 from .order import MAIN_PROCESS
+from .tracebacks import FATAL
 
 # What became of an exception. "fatal" ended a process or a test, and "lost" a thread, a task or a worker.
 # A "future" holds it until someone asks. "printed" is known only from the log.

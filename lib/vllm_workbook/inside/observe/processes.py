@@ -30,7 +30,7 @@ class _Pin(importlib.abc.MetaPathFinder):
 
             @wrap(spec.loader, "exec_module")
             def _(execute: Callable[[ModuleType], None], module: ModuleType) -> None:
-                from ..script.cpu import enter_cpu_mode
+                from ..cpu.for_scripts import enter_cpu_mode
 
                 enter_cpu_mode(order.version)
                 execute(module)

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from ..events import emit
-from ..main import describe_build
 from ..observe import begin_run
 from ..observe.files import SCRIPT_FOLDER
 from ..observe.order import order
+from ..process.scenario import describe_build
 from .launch import run_script, run_tests
 from .warm import fork_for_each_run
 

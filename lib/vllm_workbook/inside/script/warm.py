@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from ..events import emit
-from ..forking import serve_forks
-from ..imports import Watcher
 from ..observe.order import order
+from ..process.forking import serve_forks
+from ..process.imports import Watcher
 
 
 def fork_for_each_run(folder: Path, job: dict[str, Any]) -> dict[str, Any]:

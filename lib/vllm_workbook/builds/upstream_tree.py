@@ -1,0 +1,116 @@
+"""A copy of vLLM's tests to run in: from a checkout, or from the release's source distribution."""
+
+import difflib
+import hashlib
+import io
+import shutil
+import tarfile
+import tempfile
+import urllib.request
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+
+from ..errors import InputError, SetupError
+from ..system.locations import made_once, progress
+from .apply import git
+from .build import Build
+from .checkout import Checkout, run_git
+from .patches import Patch
+from .releases import Release, index_entry, known_releases
+from .sources import Source
+
+_PARTS = ("tests", "examples", "pyproject.toml")  # tests read the other two
+
+
+def tidy_paths(given: Sequence[str]) -> list[str]:
+    """As pytest takes them at the top of vLLM's repository, however much of the path was typed."""
+    paths = []
+    for text in [given] if isinstance(given, str) else given:
+        file, marks, test = text.partition("::")
+        parts = PurePosixPath(file).parts
+        if not parts or ".." in parts or (file.startswith("/") and "tests" not in parts):
+            raise InputError(f"{text!r} is not under vLLM's tests/. Give a path such as tests/v1/core.")
+        inner = parts[len(parts) - parts[::-1].index("tests") :] if "tests" in parts else parts
+        paths.append("/".join(["tests", *inner]) + marks + test)
+    if not paths:
+        raise InputError("Name at least one of vLLM's test files.")
+    return list(dict.fromkeys(paths))
+
+
+def lay_tests(source: Source, patches: list[Patch], paths: list[str], tree: Path) -> tuple[str, dict[str, bool]]:
+    """Says where they are from, and for each test file that the patches change, whether the change applied."""
+    origin, changed = _copy(source, tree), dict[str, bool]()
+    for diff in (diff for patch in patches for diff in patch.tests):
+        applied = not diff.refusal and git(tree, "apply", "--whitespace=nowarn", stdin=diff.for_git()).returncode == 0
+        changed[diff.name] = changed.get(diff.name, True) and applied
+    for file in (path.partition("::")[0] for path in paths):
+        if not (tree / file).exists():
+            known = [str(path.relative_to(tree)) for path in tree.glob("tests/**/test_*.py")]
+            close = [name for name in known if Path(name).name == Path(file).name]
+            close = close or difflib.get_close_matches(file, known)
+            hint = f" Did you mean {', '.join(close[:3])}?" if close else ""
+            raise InputError(f"There is no {file} in {origin}.{hint}")
+    return origin, changed
+
+
+def check_tests(source: Source, patches: list[Patch], paths: list[str]) -> None:
+    with tempfile.TemporaryDirectory(prefix="vllm-workbook-") as scratch:
+        lay_tests(source, patches, paths, Path(scratch))
+
+
+def _copy(source: Source, tree: Path) -> str:
+    if isinstance(source, Checkout):
+        if source.ref and (parts := run_git(source.folder, "ls-tree", "--name-only", source.ref, *_PARTS).split()):
+            with tarfile.open(
+                fileobj=io.BytesIO(run_git(source.folder, "archive", source.ref, *map(bytes.decode, parts)))
+            ) as tar:
+                tar.extractall(tree, filter=_plain)
+        elif not source.ref:
+            _copy_folder(source.folder, tree)
+        if (tree / "tests").is_dir():
+            return f"the checkout {source.folder.name} ({source.commit})"
+        source = source.release
+    if isinstance(source, Build):
+        if (source.package.parent / "tests/conftest.py").exists() and (source.package.parent / "setup.py").exists():
+            _copy_folder(source.package.parent, tree)
+            return "the checkout that the interpreter imports vLLM from"
+        if not (same := [release for release in known_releases() if str(release) == source.version]):
+            raise InputError(f"vLLM {source.version} is no release, so its tests are unknown. Give its checkout.")
+        source = same[0]
+    release = source
+    _copy_folder(made_once("sources", [str(release), _PARTS], lambda folder: _fetch(release, folder)), tree)
+    return f"the source distribution of vLLM {release}"
+
+
+def _copy_folder(root: Path, tree: Path) -> None:
+    for path in (root / part for part in _PARTS):
+        if path.is_dir():
+            ignored = shutil.ignore_patterns("__pycache__")
+            shutil.copytree(path, tree / path.name, ignore=ignored, ignore_dangling_symlinks=True, dirs_exist_ok=True)
+        elif path.exists():
+            shutil.copy(path, tree)
+
+
+def _plain(member: tarfile.TarInfo, folder: str) -> tarfile.TarInfo | None:
+    return tarfile.data_filter(member, folder) if member.isfile() else None
+
+
+def _fetch(release: Release, folder: Path) -> None:
+    sdist = (index_entry(f"vllm=={release}") or {}).get("sdist")
+    if not sdist or "url" not in sdist:
+        raise SetupError(f"The package index has no source distribution of vLLM {release}. Give a checkout.")
+    progress.print(f"Fetching the tests of vLLM {release}, once.")
+    try:
+        with urllib.request.urlopen(sdist["url"], timeout=300) as response:
+            content = response.read()
+    except OSError as error:
+        raise SetupError(f"Could not fetch the source distribution of vLLM {release}: {error}") from None
+    if hashlib.sha256(content).hexdigest() != sdist.get("hashes", {}).get("sha256"):
+        raise SetupError(f"The source distribution of vLLM {release} does not have the hash that the index gives.")
+
+    def wanted(member: tarfile.TarInfo, where: str) -> tarfile.TarInfo | None:
+        name = member.name.partition("/")[2]
+        return _plain(member.replace(name=name), where) if name.partition("/")[0] in _PARTS else None
+
+    with tarfile.open(fileobj=io.BytesIO(content)) as tar:
+        tar.extractall(folder, filter=wanted)

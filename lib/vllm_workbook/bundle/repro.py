@@ -1,0 +1,96 @@
+"""repro.py: needs only vLLM, and exits non-zero on the defect."""
+
+import ast
+import pprint
+import re
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError
+from ..judging.runs import TIMEOUT
+from ..report.cards import templates
+from ..results.result import Result, ScriptRecord
+from ..results.scenario import FILE, Scenario
+from ..results.stored import script_files
+from .flatten import helpers, strip_workbook_imports
+
+MARK = "# Written by vllm-workbook bundle."
+_ALWAYS = [
+    ("vllm_workbook.judging.expectations", "mismatches"),
+    ("vllm_workbook.inside.settings", "engine_arguments"),
+    ("vllm_workbook.inside.settings", "environment"),
+]
+
+
+def repro_script(folder: Path, result: Result) -> str:
+    if result.script:
+        return _from_script(folder, result.script, script_files(folder, result))
+    if not (folder / FILE).exists():
+        raise InputError(f"There is nothing to bundle in {folder}: no stock arm ran.")
+    return _from_scenario(Scenario.model_validate_json((folder / FILE).read_bytes()), result)
+
+
+def _from_script(folder: Path, script: ScriptRecord, names: list[str]) -> str:
+    files = {name.removeprefix("script/"): (folder / name).read_text(encoding="utf-8") for name in names}
+    if script.name not in files:
+        raise InputError(f"There is nothing to bundle in {folder}: the script never ran.")
+    symptom = None if script.symptom == TIMEOUT else script.symptom
+    if len(files) == 1 and not (script.arguments or symptom or script.is_pytest):
+        text = re.sub(r"\A(#!.*\n)?(#.*coding[:=].*\n)?", "", files[script.name])  # it is UTF-8 now
+        return f"{MARK}\n{text}"
+    # The script does not stand alone, or does not exit non-zero by itself: wrap it with what it needs.
+    return _render(
+        "repro_script.py.jinja", script=script, symptom=symptom, files={n: _quoted(t) for n, t in files.items()}
+    )
+
+
+def _quoted(text: str) -> str:
+    return (
+        '"""\\\n'
+        + text.replace("\\", "\\\\").replace('"""', r"\"\"\"")
+        + ("" if text.endswith("\n") else "\\\n")
+        + '"""'
+    )
+
+
+def _from_scenario(scenario: Scenario, result: Result) -> str:
+    source, wanted = strip_workbook_imports(scenario.source)
+    own = {node.name for node in ast.parse(source).body if isinstance(node, ast.FunctionDef)}
+    arguments = repr(scenario.arguments)
+    models = _needed_models(scenario, arguments)
+    traced = any(name == "trace_so_far" for _, name in wanted)
+    wanted += [("vllm_workbook.inside.engine.tracer", "trace_if_asked")] * traced
+    wanted += _ALWAYS + [(recipe.module, recipe.builder) for recipe in models.values() if recipe.builder]
+    imports, bodies = helpers(wanted, provided={"emit"}, taken=own)
+    names = {folder: f"models/{number}" for number, folder in enumerate(models)}
+
+    def literal(value: Any) -> str:
+        text = pprint.pformat(value, width=110, compact=True, sort_dicts=False)
+        for folder, name in names.items():
+            text = text.replace(folder, name)
+        return text
+
+    return _render(
+        "repro_scenario.py.jinja",
+        result=result,
+        scenario=scenario,
+        source=source,
+        traced=traced,
+        imports=imports,
+        helpers=bodies,
+        models={names[folder]: recipe for folder, recipe in models.items()},
+        literal=literal,
+    )
+
+
+def _needed_models(scenario: Scenario, mentions: str) -> dict[str, Any]:
+    needed = {}
+    for folder, recipe in reversed(scenario.models.items()):  # adapters name the model that they were made for
+        if folder in mentions:
+            needed[folder] = recipe
+            mentions += repr(recipe.arguments)
+    return dict(reversed(needed.items()))
+
+
+def _render(template: str, **values: Any) -> str:
+    return templates(__package__).get_template(template).render(mark=MARK, **values)

@@ -1,0 +1,1 @@
+"""The catalogued defects, their notebooks' parameters, and which releases have them."""

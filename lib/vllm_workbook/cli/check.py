@@ -1,0 +1,96 @@
+"""`check`: a user's script on stock and on a fix."""
+
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..builds.apply import apply_patches
+from ..builds.sources import find, name_of, obtain
+from ..errors import InputError, SetupError
+from ..experiment.fix import SAME_BUILDS
+from ..judging.verdict import exit_status
+from ..notebook.check import check_options
+from ..results.folders import REPLACED, claim
+from ..results.result import Result
+from ..runner.devices import survey
+from ..runner.script import Script
+from ..system.locations import PACKAGE, progress
+from .inputs import copy_patches, gather_patches, gather_tests, narrated, patch_words, short, try_early
+from .upstream_cell import add_upstream_tests
+
+
+@dataclass(frozen=True)
+class CheckOptions:
+    script: Path
+    arguments: tuple[str, ...]
+    vllm: str
+    patches: tuple[str, ...]
+    pull_requests: tuple[str, ...]
+    upstream_tests: tuple[str, ...]
+    fixed: str | None
+    symptom: str | None
+    repeat: int
+    trace: bool
+    out: Path
+    device: str | None
+    timeout: float | None
+
+
+def check_script(options: CheckOptions) -> int:
+    check_options(options.symptom, options.repeat, options.patches + options.pull_requests, options.fixed)
+    script = Script.read(options.script, options.arguments, Path.cwd())
+    if any(script.path.resolve().is_relative_to(options.out.resolve() / name) for name in REPLACED):
+        raise InputError(f"{options.script} is part of the results that this run would replace. Choose another --out.")
+    survey(options.device or "auto")
+    source, other = find(options.vllm), find(options.fixed) if options.fixed else None
+    patches = gather_patches(options.patches, options.pull_requests)
+    try_early(source, patches)
+    if other is not None and other == source:
+        raise InputError(SAME_BUILDS)
+    tests = gather_tests(options.upstream_tests, other or source, patches, has_fix=bool(patches or other))
+
+    words = ["vllm-workbook", "check", script.path.name, "--vllm", name_of(source), *patch_words(patches)]
+    flags = {"--fixed": other and name_of(other), "--symptom": options.symptom, "--timeout": options.timeout}
+    flags["--repeat"] = options.repeat if options.repeat > 1 else None
+    words += [word for flag, value in flags.items() if value for word in (flag, str(value))]
+    words += ["--trace"] * options.trace + ["--upstream-tests", *tests] * bool(tests)
+    command = shlex.join(words + ["--", *script.arguments] * bool(script.arguments))
+    blank = Result(defect="check", title=script.path.name, command=command)
+
+    from .execute import execute, finish, read_notebook
+
+    folder = claim(options.out)
+    blank.save(folder)
+    progress.print(f"{script.path.name} on vLLM {source.version}")
+    try:
+        apply_patches(obtain(source), patches)
+        if other:
+            obtain(other)
+    except SetupError as error:
+        result = finish(folder, blank, str(error))
+    else:
+        parameters: dict[str, Any] = {
+            "script": str(script.path),
+            "arguments": list(script.arguments),
+            "cwd": str(script.cwd),
+            "vllm": name_of(source),
+            "patches": copy_patches(patches, folder),
+            "fixed": other and name_of(other),
+            "symptom": options.symptom,
+            "repeat": options.repeat,
+            "trace": options.trace,
+        }
+        parameters |= {name: value for name in ("device", "timeout") if (value := getattr(options, name))}
+        notebook = read_notebook(PACKAGE / "cli/templates/check.ipynb")
+        notebook.cells = [
+            cell for cell in notebook.cells if options.trace or "trace" not in cell.metadata.get("tags", [])
+        ]
+        if tests:
+            add_upstream_tests(notebook, tests)
+        with narrated(folder):
+            result = execute(notebook, parameters, folder, blank)
+    for warning in dict.fromkeys(f"Warning: on {arm.role}, {arm.warning}." for arm in result.arms if arm.warning):
+        progress.print(warning)
+    print(f"{result.verdict}: {result.reason}\n{short(folder / 'report.html')}")
+    return exit_status(result.verdict, own_fix=bool(patches or other))

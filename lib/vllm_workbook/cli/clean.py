@@ -1,0 +1,68 @@
+"""`clean`: list the cache, and remove what the user picks."""
+
+import shutil
+from pathlib import Path
+
+from rich.console import Console
+from rich.table import Table
+
+from ..builds.install import READY
+from ..errors import unknown
+from ..system.locations import EVERYTHING, cache_root, file_sizes, unused
+
+_SHARED = {
+    "uv": "downloads, which builds link to",
+    "loans": "downloads of a matrix or bisect that is running or was killed",
+    "sources": "vLLM's own tests",
+    "models": "tiny models and their answers",
+    "extras": "packages that scenarios asked for",
+    "runtime": "vLLM's and Triton's own caches",
+    "runs": "results and logs of notebooks that were run by hand",
+}
+
+
+def clean(names: list[str], everything: bool) -> int:
+    root = cache_root()
+    builds = {folder.name: folder for folder in sorted(root.glob("builds/*"))}
+    entries = builds | {name: root / name for name in _SHARED if (root / name).is_dir()}
+    if not (names or everything):
+        _list(entries)
+        return 0
+    chosen = list(entries) if everything else [entry for name in names for entry in _matching(name, entries)]
+    # A build's files are hard links into the downloads, so removing it alone would free almost nothing.
+    implied = ["uv"] if "uv" in entries and "uv" not in chosen and builds.keys() & chosen else []
+    before, kept = shutil.disk_usage(root).free if entries else 0, []
+    for name in dict.fromkeys(chosen + implied):
+        with unused(name if name in builds else EVERYTHING) as free:
+            if free:
+                (entries[name] / READY).unlink(missing_ok=True)  # first, in case we are interrupted
+                shutil.rmtree(entries[name])
+            else:
+                kept.append(name)
+        print(f"Removed {name}." if free else f"Kept {name}: a run or an open notebook is using it.")
+    print(f"Freed {max(0, shutil.disk_usage(root).free - before) / 1e9 if entries else 0:.1f} GB.")
+    return int(bool(set(kept) - set(implied)))
+
+
+def _matching(name: str, entries: dict[str, Path]) -> list[str]:
+    release = name.removeprefix("v")
+    found = [entry for entry in entries if entry == name or entry.partition("-")[0] in (release, f"{release}.0")]
+    if not found:
+        raise unknown("cache entry", name, list(entries) or ["nothing: the cache is empty"])
+    return found
+
+
+def _list(entries: dict[str, Path]) -> None:
+    table = Table("Name", "Size (GB)", "What", box=None, pad_edge=False)
+    on_disk: dict[int, int] = {}
+    for name, folder in entries.items():
+        sizes = file_sizes(folder)
+        on_disk |= sizes
+        what = _SHARED.get(name) or ("a build" if (folder / READY).exists() else "an unfinished install")
+        with unused(EVERYTHING if name in _SHARED else name) as free:
+            table.add_row(name, f"{sum(sizes.values()) / 1e9:.2f}", what + ", in use" * (not free))
+    console = Console(width=1000, markup=False, highlight=False)
+    if entries:
+        console.print(table)
+    console.print(f"{cache_root()} takes {sum(on_disk.values()) / 1e9:.1f} GB, counting shared files once.")
+    console.print("To remove entries: vllm-workbook clean NAME... (a release number will do), or --all.")

@@ -1,0 +1,104 @@
+"""Executes a notebook with papermill, into a result folder."""
+
+import json
+import logging
+import os
+import uuid
+from pathlib import Path
+from typing import Any
+
+import nbformat
+import papermill
+from jupyter_client.kernelspec import KernelSpecManager
+from jupyter_client.manager import AsyncKernelManager
+from papermill.exceptions import PapermillExecutionError
+
+from ..errors import InputError
+from ..judging.causes import with_next_step
+from ..report.page import write_page
+from ..report.stills import keep_stills
+from ..results.folders import RESULT_FOLDER
+from ..results.result import Result
+from ..system.lifetime import dies_with_us
+
+_KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
+
+
+class _OwnKernel(AsyncKernelManager):
+    """This interpreter's kernel, whatever "python3" means to the user, and one that ends when we do."""
+
+    folder: Path  # of the results
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.kernel_spec_manager = KernelSpecManager(kernel_dirs=[])
+        # Abstract sockets: two runs cannot collide on a port, and a killed one leaves no file.
+        self.transport, self.ip = "ipc", f"@vllm-workbook-{uuid.uuid4().hex}"
+
+    async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
+        environment = os.environ | {RESULT_FOLDER: str(self.folder), "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
+        (self.folder / "logs").mkdir(exist_ok=True)
+        with (self.folder / "logs/kernel.log").open("wb") as log:
+            await super().start_kernel(**options | {"env": environment, "preexec_fn": dies_with_us(), "stderr": log})
+
+
+def read_notebook(path: Path) -> Any:
+    """For this interpreter's kernel. `json` takes a byte-order mark and UTF-16, which `nbformat` does not."""
+    content = json.loads(path.read_bytes())
+    if not all(type(content.get(key)) is int for key in ("nbformat", "nbformat_minor")) or content["nbformat"] != 4:
+        raise InputError(f"{path} does not say that it is in version 4 of the notebook format.")
+    try:
+        content["metadata"] |= {"kernelspec": _KERNEL, "language_info": {"name": "python"}}
+        nbformat.validate(content, relax_add_props=True)
+    except (KeyError, TypeError):
+        raise InputError(f"{path} is not a valid notebook: it has no metadata.") from None
+    except nbformat.ValidationError as error:
+        raise InputError(f"{path} is not a valid notebook: {error.message[:200]}.") from None
+    return nbformat.reads(json.dumps(content), 4)  # type: ignore[no-untyped-call]
+
+
+def execute(notebook: Any, parameters: dict[str, Any], folder: Path, blank: Result, cwd: Path | None = None) -> Result:
+    """Leave result.json, notebook.ipynb and report.html in `folder`, however the notebook ends."""
+    blank.save(folder)
+    for cell in notebook.cells:  # the stored outputs must not pass for this run's
+        if cell.cell_type == "code":
+            cell.outputs, cell.execution_count = [], None
+    logging.getLogger("papermill").setLevel(logging.CRITICAL)
+    output, stopped = folder / "notebook.ipynb", None
+    try:
+        papermill.execute_notebook(
+            notebook,
+            str(output).replace("{", "{{").replace("}", "}}"),  # papermill treats it as a template
+            parameters,
+            kernel_name="python3",
+            kernel_manager_class=type("Kernel", (_OwnKernel,), {"folder": folder}),
+            cwd=cwd or folder,
+            progress_bar=False,
+            request_save_on_cell_execute=False,  # it validates the whole notebook twice for each cell
+        )
+    except PapermillExecutionError as error:
+        ours = error.ename in ("InputError", "SetupError")
+        stopped = error.evalue if ours else f"The notebook stopped with {error.ename}: {error.evalue}"
+        if error.ename == "InputError":
+            finish(folder, blank, stopped)
+            raise InputError(stopped) from None
+    except (RuntimeError, OSError) as error:  # a dead kernel, or a full disk
+        stopped = f"The notebook stopped with {type(error).__name__}: {error}"
+    return finish(folder, blank, stopped)
+
+
+def finish(folder: Path, blank: Result, stopped: str | None) -> Result:
+    """Write the page. A run that `stopped` early is inconclusive, whatever its arms had shown."""
+    result = Result.load(folder)
+    result.command = blank.command
+    if stopped:
+        result.verdict, result.cause = "inconclusive", "lacks-feature" if result.lacks else "stopped"
+        result.reason, result.evidence = with_next_step(result.cause, " ".join(stopped.split())), []
+    result.save(folder)
+    if (path := folder / "notebook.ipynb").exists():
+        notebook = nbformat.read(path, as_version=4)  # type: ignore[no-untyped-call]
+        notebook.metadata.pop("papermill", None)  # it holds this machine's paths
+        keep_stills(notebook)
+        nbformat.write(notebook, path)  # type: ignore[no-untyped-call]
+    write_page(folder)
+    return result

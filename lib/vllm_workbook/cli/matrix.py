@@ -1,0 +1,32 @@
+"""`matrix`: defects and scripts on every release of a range, with no fix in play."""
+
+from rich.console import Console
+from rich.table import Table
+
+from ..matrix.page import write_matrix
+from ..runner.devices import survey
+from ..system.locations import progress
+from .inputs import short
+from .ranges import RangeOptions, prepare
+from .workers import job_count, workers
+
+
+def matrix(options: RangeOptions, jobs: int | None) -> int:
+    subjects, releases, grid = prepare(options)
+    names, total = [subject.name for subject in subjects], len(subjects) * len(releases)
+    device = survey(options.device or "auto")
+    if grid.results:
+        progress.print(f"{len(grid.results)} of {total} cells are done from an earlier run.")
+    with workers(job_count(jobs, len(subjects), device), device) as executor:
+        for release in releases:
+            grid.fill(subjects, release, executor, total)
+            write_matrix(grid, names, list(map(str, releases)), options.command("matrix"))
+    grid.loans.settle()
+
+    table = Table("Defect", *map(str, releases), box=None, pad_edge=False)
+    for name in names:
+        table.add_row(name, *(grid.verdict(name, release) for release in releases))
+    Console(width=10_000, markup=False, highlight=False).print("", table, short(grid.out / "matrix.html"), sep="\n")
+    if unsure := sum(grid.verdict(*key) == "inconclusive" for key in grid.results):
+        progress.print(f"{unsure} of {total} cells are inconclusive. --retry runs them again.")
+    return 125 if unsure else 0

@@ -1,0 +1,70 @@
+"""Processes that run notebooks side by side. papermill changes the working folder, so threads will not do."""
+
+import contextlib
+import multiprocessing
+import os
+import signal
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future, ProcessPoolExecutor
+from typing import Any, TypeVar
+
+import psutil
+
+from ..errors import InputError
+from ..runner.devices import Device
+from ..system.lifetime import dies_with_us
+
+_MEMORY_OF_A_JOB = 5 * 2**30  # a kernel, its warm parents, and an engine with two workers
+_GPUS_OF_A_JOB = 2
+T = TypeVar("T")
+
+
+def job_count(wanted: int | None, tasks: int, device: Device) -> int:
+    if wanted is not None and wanted < 1:
+        raise InputError(f"--jobs must be at least 1, not {wanted}.")
+    limits = [len(os.sched_getaffinity(0)), psutil.virtual_memory().available // _MEMORY_OF_A_JOB]
+    limits += [len(device.gpus) // _GPUS_OF_A_JOB] if device.kind == "cuda" else []
+    return max(1, min(tasks, wanted or min(limits)))
+
+
+def gpu_shares(device: Device, jobs: int) -> list[str | None]:
+    """CUDA_VISIBLE_DEVICES for each job: GPUs of its own if there are enough, and otherwise no change."""
+    if len(device.gpus) < jobs * _GPUS_OF_A_JOB:
+        return [None] * jobs
+    return [",".join(str(gpu.index) for gpu in device.gpus[job::jobs]) for job in range(jobs)]
+
+
+class _InThisProcess(Executor):
+    def submit(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> "Future[T]":
+        future: Future[T] = Future()
+        try:
+            future.set_result(function(*args, **kwargs))
+        except Exception as error:
+            future.set_exception(error)
+        return future
+
+
+def _begin(tie: Callable[[], None], shares: "multiprocessing.SimpleQueue[str | None]") -> None:
+    tie()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the command hears it too, and ends us
+    if share := shares.get():
+        os.environ["CUDA_VISIBLE_DEVICES"] = share
+
+
+@contextlib.contextmanager
+def workers(jobs: int, device: Device) -> Iterator[Executor]:
+    if jobs == 1:
+        yield _InThisProcess()
+        return
+    context = multiprocessing.get_context("fork")  # they inherit our imports, and our locks on the result folders
+    shares: multiprocessing.SimpleQueue[str | None] = context.SimpleQueue()
+    for share in gpu_shares(device, jobs):
+        shares.put(share)
+    others = set(context.active_children())
+    with ProcessPoolExecutor(jobs, context, _begin, (dies_with_us(), shares)) as executor:
+        try:
+            yield executor
+        except BaseException:
+            for worker in set(context.active_children()) - others:
+                worker.kill()
+            raise

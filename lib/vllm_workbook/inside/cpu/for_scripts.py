@@ -1,0 +1,89 @@
+"""What a script written for a GPU needs changed to run on CPU. Each change is disclosed."""
+
+import os
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from ..hooks import when_imported, wrap
+from ..settings import cpu_variables, smallest_block
+from . import disclose
+
+_GPU_BLOCK = 16
+_LEAST_CACHE = 2**28
+
+
+def enter_cpu_mode(version: str) -> None:
+    """Called as vLLM is first imported, so after the script has set its own variables."""
+    needed = cpu_variables(version, interpret_triton=True)
+    for name in ("VLLM_TARGET_DEVICE", "CUDA_VISIBLE_DEVICES"):
+        if os.environ.get(name) != needed[name]:
+            disclose("override", f"{name}={os.environ.get(name)} is replaced by {needed[name]!r}")
+            os.environ[name] = needed[name]
+    when_imported("vllm.engine.arg_utils", _adapt_engines)
+    if smallest_block("cpu", version) > _GPU_BLOCK:
+        when_imported("vllm.v1.attention.backends.cpu_attn", _accept_gpu_blocks)
+
+
+def _adapt_engines(module: ModuleType) -> None:
+    # LLM, AsyncLLM and `vllm serve` all pass through here.
+    @wrap(module.EngineArgs, "create_engine_config")
+    def _(create: Callable[..., Any], arguments: Any, *args: Any, **kwargs: Any) -> Any:
+        _adapt_arguments(arguments)
+        config = create(arguments, *args, **kwargs)
+        if arguments.async_scheduling and not config.scheduler_config.async_scheduling:
+            disclose("override", "vLLM's CPU platform turns async_scheduling off")
+        if config.cache_config.kv_cache_memory_bytes is None:
+            _size_cache(config)
+        return config
+
+
+def _adapt_arguments(arguments: Any) -> None:
+    if not arguments.enforce_eager:
+        disclose("override", "enforce_eager=True: no torch.compile and no CUDA graphs")
+        arguments.enforce_eager = True
+    compilation = arguments.compilation_config
+    settings = compilation if isinstance(compilation, dict) else vars(compilation)
+    for name in ("mode", "level", "cudagraph_mode", "cudagraph_capture_sizes"):
+        if (asked := settings.get(name)) and getattr(asked, "name", asked) != "NONE":
+            disclose("taken-away", f"compilation_config's {name}")
+    if backend := os.environ.get("VLLM_ATTENTION_BACKEND"):
+        disclose("taken-away", f"VLLM_ATTENTION_BACKEND={backend}")
+    if settings.get("custom_ops") != ["none"]:
+        if settings.get("custom_ops"):
+            disclose("taken-away", "compilation_config's custom_ops")
+        disclose("override", "custom_ops=['none']: vLLM's own PyTorch versions of its layers")
+        settings["custom_ops"] = ["none"]
+    if arguments.block_size is None:
+        # At the CPU's own 128, a short prompt would never hit the prefix cache, and hide what a GPU shows.
+        disclose("override", f"block_size={_GPU_BLOCK}, as on a GPU")
+        arguments.block_size = _GPU_BLOCK
+    if backend := getattr(arguments, "attention_backend", None):
+        disclose("override", f"attention_backend={getattr(backend, 'name', backend)} is replaced by the CPU's")
+
+
+def _size_cache(config: Any) -> None:
+    """CPU would read gpu_memory_utilization as a share of RAM. Make room for two full-length requests."""
+    import psutil
+
+    model, parallel = config.model_config, config.parallel_config
+    heads = model.get_num_layers(parallel) * model.get_num_kv_heads(parallel) * model.get_head_size()
+    one_request = 2 * heads * model.dtype.itemsize * model.max_model_len
+    affordable = psutil.virtual_memory().available // (2 * parallel.world_size)
+    size = min(max(_LEAST_CACHE, 2 * one_request), max(2**31, one_request * 9 // 8), affordable)
+    config.cache_config.kv_cache_memory_bytes = size
+    if config.cache_config.num_gpu_blocks_override is None:
+        disclose("override", f"a KV cache of {size >> 20} MiB, in place of gpu_memory_utilization")
+        disclose("cache-capped", str(size == affordable))
+    else:
+        disclose("override", "gpu_memory_utilization is ignored; num_gpu_blocks_override sizes the cache")
+
+
+def _accept_gpu_blocks(module: ModuleType) -> None:
+    """From 0.29.0 the compiled kernel needs multiples of 32. Its stand-in does not."""
+
+    def sizes(*_: Any, **__: Any) -> list[Any]:
+        disclose("override", f"the CPU attention backend accepts blocks in multiples of {_GPU_BLOCK}")
+        return [module.MultipleOf(_GPU_BLOCK)]
+
+    module.CPUAttentionBackend.get_supported_kernel_block_sizes = staticmethod(sizes)

@@ -1,0 +1,1 @@
+"""Drives, traces and checks an engine in the scenario's own process."""

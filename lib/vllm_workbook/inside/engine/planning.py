@@ -1,0 +1,96 @@
+"""vLLM's real KV cache planner and allocator, fed with layer descriptions in place of a model."""
+
+from typing import Any
+
+from ..events import record
+from .cache_groups import group_sizes
+
+
+def describe_layer(kind: str, **fields: Any) -> Any:
+    """A layer's cache needs in this release's terms. `kind` is a spec's class name without "Spec"."""
+    from vllm.v1 import kv_cache_interface as specs
+    from vllm.v1.core import single_type_kv_cache_manager as managers
+
+    if not hasattr(specs, "KVCacheLayerConfig"):
+        fields.pop("enable_prefix_caching", None)
+        return getattr(specs, f"{kind}Spec")(**fields)
+    # From 0.35.0 a spec holds the shape alone, and its manager the policy.
+    fields.pop("mamba_cache_mode", None)
+    policy = {key: fields.pop(key) for key in ("num_speculative_blocks", "enable_prefix_caching") if key in fields}
+    spec = getattr(specs, f"{kind}Spec" if kind in ("Mamba", "MLAAttention") else "AttentionSpec")
+    manager = getattr(managers, "FullAttentionManager" if kind == "MLAAttention" else f"{kind}Manager")
+    return manager.layer_config(spec(**fields), **policy)
+
+
+def hybrid_layers(partition: list[int], short_conv_at: int | None) -> list[dict[str, Any]]:
+    """By stage, the caches of the model in vllm-project/vllm#54711, as one of two tensor-parallel ranks.
+
+    Every fourth layer is sparse attention with three caches, and the others are linear attention. The last
+    stage also holds the draft layer, which is sparse.
+    """
+    import torch
+    from vllm.v1.attention.backends.registry import MambaAttentionBackendEnum as Backend
+    from vllm.v1.kv_cache_interface import get_kv_quant_mode
+
+    block, half = 3200, torch.bfloat16
+
+    def attention(kind: str, size: int, head: int, dtype: Any = half, **more: Any) -> Any:
+        return describe_layer(kind, block_size=size, num_kv_heads=1, head_size=head, dtype=dtype, **more)
+
+    def state(**fields: Any) -> Any:
+        padded = block * 512  # the page of one fp8 attention layer
+        return describe_layer("Mamba", block_size=block, page_size_padded=padded, num_speculative_blocks=3, **fields)
+
+    sparse = {
+        "attention": attention("FullAttention", block, 256, torch.uint8, kv_quant_mode=get_kv_quant_mode("fp8_e4m3")),
+        "recent": attention("CircularBuffer", 8, 140, head_size_v=0),
+        "indexer": attention("MLAAttention", block, 128, tokens_per_state=4),
+    }
+    linear = {
+        "linear": state(shapes=((6, 5120), (24, 128, 128)), dtypes=(half, torch.float32), mamba_type=Backend.GDN_ATTN)
+    }
+    short_conv = state(shapes=((12, 10240),), dtypes=(half,), mamba_type=Backend.SHORT_CONV, tp_replicated=True)
+
+    stage_of = [stage for stage, size in enumerate(partition) for _ in range(size)] + [len(partition) - 1]
+    stages: list[dict[str, Any]] = [{} for _ in partition]
+    for layer, stage in enumerate(stage_of):
+        caches = sparse if layer % 4 == 3 or layer == sum(partition) else linear
+        stages[stage] |= {f"layers.{layer}.{name}": cache for name, cache in caches.items()}
+    if short_conv_at is not None:
+        stages[stage_of[short_conv_at]][f"layers.{short_conv_at}.short_conv"] = short_conv
+    return stages
+
+
+def call_planner(config: Any, stages: list[dict[str, Any]], memory: list[int]) -> Any:
+    """As this release's engine core calls it, wherever it lives."""
+    from vllm.v1.core import single_type_kv_cache_manager as managers
+    from vllm.v1.engine import core
+
+    if hasattr(managers, "register_all_kvcache_specs"):
+        managers.register_all_kvcache_specs(config)
+    groups = [core.get_global_kv_cache_groups(config, stages)] if hasattr(core, "get_global_kv_cache_groups") else []
+    return core.get_kv_cache_configs(config, stages, memory, *groups)
+
+
+def plan_cache(engine_args: dict[str, Any], stages: list[dict[str, Any]], layout: str) -> list[Any]:
+    """The planner's `KVCacheConfig` for each stage. It needs one device, however many stages there are."""
+    from vllm import EngineArgs
+
+    config = EngineArgs(**engine_args).create_engine_config()
+    config.parallel_config.pipeline_parallel_size = len(stages)  # set late: CUDA would count its GPUs
+    config.cache_config.kv_cache_layout = layout
+    memory = [config.cache_config.kv_cache_memory_bytes] * len(stages)
+    plans = call_planner(config, stages, memory)
+    for sizes in group_sizes(plans):
+        record("groups", sizes)
+    return list(plans)
+
+
+def allocate_cache(plan: Any, layout: str, device: str | None = None) -> set[str]:
+    """Allocate one stage's plan, by default on the arm's device, and name the layers that got a cache."""
+    import torch
+    from vllm.platforms import current_platform
+    from vllm.v1.kv_cache_interface import KVCacheLayout
+    from vllm.v1.worker.utils import allocate_kv_cache
+
+    return set(allocate_kv_cache(plan, torch.device(device or current_platform.device_type), KVCacheLayout[layout]))

@@ -1,0 +1,66 @@
+"""Feeds a workload to an engine one step at a time, so that arrivals and stalls do not depend on a clock."""
+
+import itertools
+from typing import Any
+
+from ..events import emit
+
+
+def scheduler_of(engine: Any) -> Any:
+    return engine.engine_core.engine_core.scheduler
+
+
+def name_of(request: Any) -> str:
+    """The name that the request was added under; newer releases give its id a random suffix."""
+    from vllm.v1.engine import EngineCoreRequest
+
+    request_id: str = request.request_id
+    suffixed = "external_req_id" in EngineCoreRequest.__struct_fields__
+    return request_id.rpartition("-")[0] if suffixed else request_id
+
+
+def drive(engine: Any, requests: list[dict[str, Any]], patience: int = 100) -> dict[str, Any]:
+    """Run the requests greedily on an `LLMEngine`, and give each one's `tokens` and `finish` reason by name.
+
+    After `patience` steps in which no request got further than it had been, report a stall and abort what
+    is left. Those requests have no finish reason.
+    """
+    from vllm import SamplingParams
+
+    answers: dict[str, Any] = {request["name"]: {"tokens": [], "finish": None} for request in requests}
+    if len(answers) != len(requests):
+        raise ValueError("two requests of one workload share a name")
+    scheduler = scheduler_of(engine)
+    furthest = dict.fromkeys(answers, 0)
+    last_arrival = max(request["step"] for request in requests)
+    last_progress = 0
+    for step in itertools.count():
+        for request in requests:
+            if request["step"] == step:
+                stops = request.get("stop_tokens")
+                params = SamplingParams(
+                    temperature=0, max_tokens=request["max_tokens"], ignore_eos=True, stop_token_ids=stops
+                )
+                prompt = {"prompt_token_ids": request["prompt"]}
+                engine.add_request(request["name"], prompt, params, priority=request["priority"])
+                last_progress = step
+        if not engine.has_unfinished_requests():
+            if step >= last_arrival:
+                break
+            continue
+        for output in engine.step():
+            [completion] = output.outputs
+            answer = {"tokens": list(completion.token_ids), "finish": completion.finish_reason}
+            if answer != answers[output.request_id]:
+                answers[output.request_id], last_progress = answer, step
+        for running in scheduler.requests.values():
+            if running.num_computed_tokens > furthest[name := name_of(running)]:
+                furthest[name], last_progress = running.num_computed_tokens, step
+        if step - last_progress >= patience and step >= last_arrival:
+            stuck = [name for name, answer in answers.items() if answer["finish"] is None]
+            where = " and ".join(f"{name!r} at {furthest[name]}" for name in stuck)
+            emit("stall", f"no progress for {patience} steps: {where} computed tokens")
+            engine.abort_request(stuck)
+            engine.step()  # lets the model runner forget them
+            break
+    return answers

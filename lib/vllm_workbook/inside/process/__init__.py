@@ -1,0 +1,1 @@
+"""How an arm's first process starts, is watched and ends."""

@@ -1,0 +1,87 @@
+"""Watches what a process imports and which variables it touches, so that a warm parent can do the same."""
+
+import contextlib
+import importlib
+import importlib.abc
+import os
+import sys
+from collections.abc import Callable, Iterator
+from types import FrameType
+from typing import Any
+
+from ..hooks import passed_on
+
+# In order: [module] for an import, and [variable, value] for a change to the environment.
+Trail = list[list[Any]]
+
+
+def _caller() -> dict[str, Any]:
+    """The globals of the code that is using os.environ."""
+    frame: FrameType | None = sys._getframe(2)
+    while frame and frame.f_globals.get("__name__") in ("os", "collections.abc", "unittest.mock", __name__):
+        frame = frame.f_back
+    return frame.f_globals if frame else {}
+
+
+def is_vllm(module: str) -> bool:
+    return module.partition(".")[0] == "vllm"
+
+
+class Watcher(importlib.abc.MetaPathFinder):
+    """Notes every import, and the variables that code whose globals pass `is_watched` reads or changes."""
+
+    def __init__(self, is_watched: Callable[[dict[str, Any]], bool]) -> None:
+        self.read: set[str] = set()
+        self._is_watched = is_watched
+        self._trail: Trail = []
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> None:
+        self._trail.append([name])
+
+    @property
+    def trail(self) -> Trail:
+        """Without the imports that failed. A module may be looked for many times, and only the last loads it."""
+        last = {step[0]: step for step in self._trail if len(step) == 1}
+        return [step for step in self._trail if len(step) == 2 or (step[0] in sys.modules and last[step[0]] is step)]
+
+    @contextlib.contextmanager
+    def watching(self) -> Iterator["Watcher"]:
+        environ: Any = type(os.environ)
+        get, put, remove = environ.__getitem__, environ.__setitem__, environ.__delitem__
+
+        def reading(mapping: Any, name: Any) -> Any:
+            if self._is_watched(_caller()):
+                self.read.add(os.fsdecode(name))
+            return passed_on(get, mapping, name)
+
+        def changing(mapping: Any, name: Any, *value: Any) -> None:
+            before = dict(mapping._data)
+            passed_on(put if value else remove, mapping, name, *value)
+            if mapping._data != before and self._is_watched(_caller()):
+                self._trail.append([os.fsdecode(name), os.fsdecode(*value) if value else None])
+
+        environ.__getitem__, environ.__setitem__, environ.__delitem__ = reading, changing, changing
+        sys.meta_path.insert(0, self)
+        try:
+            yield self
+        finally:
+            environ.__getitem__, environ.__setitem__, environ.__delitem__ = get, put, remove
+            with contextlib.suppress(ValueError):
+                sys.meta_path.remove(self)
+
+
+def set_variables(values: dict[str, str | None]) -> None:
+    for name, value in values.items():
+        os.environ.pop(name, None) if value is None else os.environ.update({name: value})
+
+
+def follow(trail: Trail) -> None:
+    """Import each module under the variables that it first saw, and then put those back."""
+    before: dict[str, str | None] = {}
+    for name, *value in trail:
+        if value:
+            before.setdefault(name, os.environ.get(name))
+            set_variables({name: value[0]})
+        elif name not in sys.modules:
+            importlib.import_module(name)
+    set_variables(before)

@@ -1,0 +1,1 @@
+"""A real `vllm serve`, its parser, and clients for it."""

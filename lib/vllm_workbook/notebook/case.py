@@ -1,0 +1,276 @@
+"""The notebook's side of the workbook: run arms, show them, and reach a verdict."""
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal, TypedDict, Unpack
+
+from IPython.core.getipython import get_ipython
+
+from ..builds.apply import apply_patches
+from ..builds.extras import extra_packages
+from ..builds.patches import read_patch
+from ..builds.upstream_tree import tidy_paths
+from ..catalogue.entries import VERDICT_ONLY, Defect, find_defect
+from ..errors import InputError, unknown
+from ..experiment.experiment import Experiment
+from ..experiment.subjects import ScenarioSubject
+from ..experiment.upstream_tests import run_upstream_tests
+from ..inside.settings import smallest_block
+from ..judging.expectations import ANYTHING, Symptom
+from ..report import cards, excerpts
+from ..report.arm import Arm
+from ..results import scenario as stored
+from ..results.result import ArmRecord, Level, Role
+from ..results.run import Run
+from ..runner.job import Engine, Job
+from .models import Models
+
+Scenario = Callable[..., Any]
+Depth = Literal["quick", "full"]
+
+
+class ArmOptions(TypedDict, total=False):
+    label: str
+    env: dict[str, Any]
+    level: Level
+    symptom: Symptom
+    depth: Depth
+    packages: list[str]
+    trace: bool
+
+
+@dataclass(frozen=True)
+class _Origin:
+    cell: str
+    execution: int
+
+
+class Case:
+    """One defect on one build. docs/notebooks.md describes the arguments."""
+
+    def __init__(
+        self,
+        defect: str,
+        *,
+        symptom: Symptom,
+        vllm: str | None = None,
+        device: str = "auto",
+        patches: Sequence[str | Path] = (),
+        fix: bool = True,
+        timeout: float = 600,
+        depth: Depth = "quick",
+        trace: bool = False,
+        title: str | None = None,
+    ) -> None:
+        if title and not (vllm and re.fullmatch(r"\w[\w .-]*", defect)):
+            raise InputError("A defect of your own needs an id of letters, digits and dashes, and a build as `vllm`.")
+        self._defect = Defect(defect, title, str(vllm), is_catalogued=False) if title else find_defect(defect)
+        if not isinstance(fix, bool):
+            raise InputError(f"`fix` must be True or False, not {fix!r}.")
+        if depth not in ("quick", "full"):
+            raise unknown("depth", depth, ["quick", "full"])
+        paths = [Path(path) for path in ([patches] if isinstance(patches, str | Path) else patches)]
+        for path in paths:
+            read_patch(path)  # before a slow install
+        self._symptom, self._depth, self._trace = symptom, depth, trace
+        self._experiment = Experiment(defect, self._defect.title, vllm or self._defect.release, device, timeout)
+        self._experiment.take_patches(paths, self._defect, wanted=fix)
+        self._origins: dict[str, _Origin | None] = {}  # by log
+        self._scenarios: dict[str, stored.Scenario] = {}  # of the stock arms, by log
+        self.models = Models(self._experiment, self._defect)
+
+    @property
+    def block_size(self) -> int:
+        """The smallest KV cache block that this release takes on this device."""
+        return smallest_block(self._experiment.device.kind, self._experiment.stock.version)
+
+    @property
+    def folder(self) -> Path:
+        """Where result.json and the logs are."""
+        return self._experiment.folder
+
+    @property
+    def is_edited(self) -> bool:
+        """Whether a copy from `edit` differs from stock's file."""
+        return self._experiment.fix.is_edited
+
+    def control(self, scenario: Scenario, *arguments: Any, expect: Any, **options: Unpack[ArmOptions]) -> Arm:
+        """Run on stock with the trigger taken away. It must be healthy."""
+        return self._arm("control", scenario, arguments, expect, options)
+
+    def stock(self, scenario: Scenario, *arguments: Any, expect: Any, **options: Unpack[ArmOptions]) -> Arm:
+        """Run on stock with the trigger in place."""
+        return self._arm("stock", scenario, arguments, expect, options)
+
+    def fixed(self, scenario: Scenario, *arguments: Any, expect: Any, **options: Unpack[ArmOptions]) -> Arm:
+        """Run a stock arm's inputs with the fix applied. Skipped if stock has shown no symptom."""
+        return self._arm("fixed", scenario, arguments, expect, options)
+
+    def explore(
+        self,
+        scenario: Scenario,
+        *arguments: Any,
+        expect: Any = ANYTHING,
+        fix: str | None = None,
+        **options: Unpack[ArmOptions],
+    ) -> Arm:
+        """Run without a card or a say in the verdict: on stock, with "fix" (the one in play) or a rival's name."""
+        return self._arm("fixed" if fix else "stock", scenario, arguments, expect, options, extra=True, rival=fix)
+
+    def source(self, file: str, around: str, before: int = 3, after: int = 3) -> cards.Card:
+        """The stock build's own lines, around the first that contains `around`."""
+        return excerpts.excerpt(self._experiment.stock, file, around, before, after)
+
+    def patch(self, name: str | None = None) -> cards.Card:
+        """The fix in play, or the catalogued patch of that name."""
+        if name is not None:
+            return excerpts.diffs([read_patch(self._defect.patch(name, self._experiment.stock.version))], folded=True)
+        patches = self._experiment.fix.patches()
+        return (
+            excerpts.diffs(patches)
+            if patches
+            else cards.note(f"There is no patch to show: {self._experiment.fix.why_none}.")
+        )
+
+    def edit(self, file: str) -> Path:
+        """An editable copy of one of stock's files. From now on, the changes in such copies are the fix."""
+        path = self._experiment.fix.edit(file)
+        cards.show(cards.Card(f"Edit {path}", cards.part("link", "Edit and save", str(path))))
+        return path
+
+    def save_patch(self, path: str | Path) -> cards.Card:
+        """Write the edits as a patch that `git apply` takes at the top of a vLLM checkout, and show it."""
+        return excerpts.diffs([self._experiment.fix.save(Path(path).expanduser())])
+
+    def upstream_tests(self, paths: Sequence[str]) -> cards.Card:
+        """Run these of vLLM's own tests on stock and on the fix. One that the fix breaks makes it `fix-failed`."""
+        wanted = tidy_paths(paths)
+        if (why := self._why_skip("fixed", {})) or not (fixed := self._experiment.fixed_build()):
+            return cards.note(f"The upstream tests are skipped: {why}.")
+        return cards.upstream_tests(run_upstream_tests(self._experiment, fixed, self._experiment.source, wanted))
+
+    def verdict(self) -> cards.Card:
+        """Show the verdict and its evidence. If the fix seems to work, run the controls on it and stock again."""
+        self._experiment.decide()
+        return cards.verdict(self._experiment.result)
+
+    def bundle(self, folder: str | Path) -> cards.Card:
+        """Write pr-comment.md, repro.py and evidence.zip into `folder`, for the arms so far."""
+        from ..bundle.write import write_bundle
+
+        self.verdict()
+        bundled = write_bundle(self.folder, Path(folder).expanduser())
+        links = [str(Path(folder, file.name)) for file in bundled.files]
+        shown = [cards.Card(link, cards.part("link", "Wrote", link)) for link in links]
+        return cards.joined([*shown, *map(cards.note, bundled.notes)])
+
+    def environment(self) -> cards.Card:
+        return cards.environment(self._experiment.result)
+
+    def _why_skip(self, role: Role, options: ArmOptions, extra: bool = False) -> str | None:
+        if options.get("depth") == "full" and self._depth != "full":
+            return cards.ONLY_AT_FULL_DEPTH
+        if extra and self._defect.is_catalogued and VERDICT_ONLY in os.environ:
+            return "only the verdict was asked for"
+        if role != "fixed":
+            return None
+        experiment = self._experiment
+        if experiment.fix.in_play and not experiment.has_something_to_cure:
+            return "stock has shown no symptom to fix"
+        return None if experiment.fixed_build() else experiment.fix.why_none
+
+    def _arm(
+        self,
+        role: Role,
+        scenario: Scenario,
+        arguments: tuple[Any, ...],
+        expect: Any,
+        options: ArmOptions,
+        extra: bool = False,
+        rival: str | None = None,
+    ) -> Arm:
+        for name in options.keys() - ArmOptions.__annotations__.keys():
+            raise unknown("option", name, ArmOptions.__annotations__)
+        job = Job.of(scenario, *arguments, env=options.get("env"))
+        label = options.get("label", rival or scenario.__name__)
+        if why := self._why_skip(role, options, extra):
+            arm = Arm(label, "skipped", why, cards.note(f"The {role} arm {label!r} is skipped: {why}."))
+            return arm if extra else arm._show()
+        if packages := options.get("packages"):
+            job = replace(job, import_paths=(str(extra_packages(self._experiment.stock, packages)),))
+        expected = expect.value if isinstance(expect, Arm) else expect
+        subject = ScenarioSubject(job, expected, options.get("symptom", self._symptom), options.get("level", "engine"))
+        traced = options.get("trace", self._trace)
+        if isinstance(expect, Arm) and expect.outcome != "healthy":
+            why = f"it needs the answer of {expect.label!r}, which is not healthy: {expect.detail}"
+            record, ran = self._experiment.not_run(role, label, subject, why)
+        else:
+            record, ran = self._run(role, label, subject, rival, traced)
+        self._record(record, subject, extra)
+        records: dict[str, list[Any]] = {}
+        for name, value in ran.events.get("record", []):
+            records.setdefault(name, []).append(value)
+        card = cards.arm(record, expected)
+        arm = Arm(label, record.outcome, record.detail, card, ran.value, records, self.folder / record.log)
+        arm._record = record
+        if record.trace:
+            arm._trace = self.folder / record.trace
+        elif "trace-error" in ran.events or not traced:
+            arm._trace = record.warning if traced else "it ran without trace=True"
+        return arm if extra else arm._show()
+
+    def _run(
+        self, role: Role, label: str, subject: ScenarioSubject, rival: str | None, traced: bool
+    ) -> tuple[ArmRecord, Run]:
+        experiment, build = self._experiment, self._experiment.stock
+        if rival not in (None, "fix"):
+            patch = read_patch(self._defect.patch(str(rival), build.version))
+            try:
+                build = apply_patches(build, [patch])
+            except InputError as error:
+                return experiment.not_run(role, label, subject, str(error))
+        elif role == "fixed":
+            build = experiment.fixed_build() or build
+        return experiment.run(role, label, subject, build, traced=traced)
+
+    def _record(self, record: ArmRecord, subject: ScenarioSubject, extra: bool) -> None:
+        """Running a JupyterLab cell again replaces its arms, except true repeats, which are counted."""
+        origin = self._origins[record.log] = _current_cell()
+
+        def is_outdated(earlier: ArmRecord) -> bool:
+            was = self._origins.get(earlier.log)
+            rerun = origin and was and was.cell == origin.cell and was.execution != origin.execution
+            return bool(rerun) and (earlier.inputs != record.inputs or earlier.outcome == "could-not-run")
+
+        self._experiment.drop(is_outdated)
+        self._experiment.add(record, extra)
+        if record.role == "stock" and not extra:
+            job = subject.job
+            self._scenarios[record.log] = stored.Scenario(
+                label=record.label,
+                source=job.source,
+                function=job.function,
+                arguments=job.arguments,
+                engines=[index for index, argument in enumerate(job.arguments) if isinstance(argument, Engine)],
+                env=job.env,
+                expected=repr(subject.expected),
+                models=self.models._recipes,
+            )
+        self._keep_for_bundle()
+
+    def _keep_for_bundle(self) -> None:
+        """repro.py is made from one stock arm: the first with the symptom, at engine level if there is one."""
+        stock = [arm for arm in self._experiment.result.arms if arm.role == "stock"]
+        best = max(stock, key=lambda arm: (arm.outcome == "symptom", arm.level == "engine"), default=None)
+        texts = {stored.FILE: self._scenarios[best.log].model_dump_json()} if best else {}
+        self._experiment.records.keep_sources(texts)
+        self._experiment.records.reopen()
+
+
+def _current_cell() -> _Origin | None:
+    shell: Any = get_ipython()
+    cell = hasattr(shell, "get_parent") and shell.get_parent().get("metadata", {}).get("cellId")
+    return _Origin(cell, shell.execution_count) if cell else None

@@ -1,0 +1,175 @@
+"""A user's script on stock and on a fix, as `Case` does it for a scenario."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..builds.build import Build
+from ..builds.patches import read_patch
+from ..builds.sources import find
+from ..builds.upstream_tree import tidy_paths
+from ..errors import InputError
+from ..experiment.experiment import Experiment
+from ..experiment.subjects import ScriptSubject
+from ..experiment.upstream_tests import run_upstream_tests
+from ..report import cards, excerpts
+from ..report.trace import empty_trace, read_trace
+from ..results.output import difference
+from ..results.result import ArmRecord, Role, ScriptRecord
+from ..runner.script import Script, ScriptRunner
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+def check_options(symptom: str | None, repeat: int, patches: Sequence[object], fixed: str | None) -> None:
+    if patches and fixed:
+        raise InputError("A patch and --fixed are two ways to give the fix. Choose one of them.")
+    if repeat < 1:
+        raise InputError(f"--repeat must be at least 1, not {repeat}.")
+    try:
+        if symptom is not None and re.search(symptom, ""):
+            raise InputError(f"The symptom {symptom!r} matches any output, even none.")
+    except re.error as error:
+        raise InputError(f"The symptom {symptom!r} is not a regular expression: {error}.") from None
+
+
+class Check:
+    """A script on stock and on a fix. The arguments are those of `vllm-workbook check`.
+
+    The script runs in `cwd`. It and the patches are read afresh for each step, and a change drops the runs before it.
+    """
+
+    def __init__(
+        self,
+        script: str | Path,
+        *,
+        vllm: str,
+        arguments: Sequence[str] = (),
+        cwd: str | Path = ".",
+        patches: Sequence[str | Path] = (),
+        fixed: str | None = None,
+        symptom: str | None = None,
+        repeat: int = 1,
+        device: str = "auto",
+        timeout: float = 600,
+        trace: bool = False,
+    ) -> None:
+        check_options(symptom, repeat, patches, fixed)
+        read = Script.read(Path(script), tuple(arguments), Path(cwd).expanduser().absolute())
+        for path in patches:
+            read_patch(Path(path))  # before a slow install
+        other = find(fixed) if fixed else None
+        self._repeat, self._traced = repeat, trace
+        self._runs_again = repeat > 1 or bool(patches or other)
+        self._subject = ScriptSubject(ScriptRunner(read, warm=self._runs_again), symptom)
+        experiment = Experiment("check", f"{read.path.name} on vLLM", vllm, device, timeout, most_gpus=None)
+        self._experiment, self._result = experiment, experiment.result
+        self._result.title += f" {experiment.stock.version}"
+        self._result.script = ScriptRecord(name=read.path.name, arguments=list(arguments), symptom=symptom)
+        self._tests_from = other or experiment.source
+        if other is not None:
+            experiment.take_build(other)
+        else:
+            experiment.take_patches([Path(path) for path in patches])
+
+    def script(self) -> cards.Card:
+        """Show the script."""
+        self._follow_edits()
+        return excerpts.python_file(self._subject.script.path.name, self._subject.script.text)
+
+    def patch(self) -> cards.Card:
+        """Show the fix."""
+        experiment = self._experiment
+        if experiment.fix.other:
+            return excerpts.between(experiment.stock, experiment.fix.other)
+        return excerpts.diffs(patches) if (patches := experiment.fix.patches()) else cards.note("No fix is in play.")
+
+    def stock(self) -> cards.Card:
+        """Run the script on stock. This replaces any earlier runs."""
+        self._follow_edits()
+        experiment = self._experiment
+        experiment.drop(lambda _: True)
+        for build in filter(None, (experiment.stock, experiment.fixed_build())):
+            self._subject.runner.prepare(build, experiment.device)
+        return self._run("stock", experiment.stock)
+
+    def fixed(self) -> cards.Card:
+        """Run the script with the fix, unless stock has shown nothing to fix."""
+        self._follow_edits()
+        experiment = self._experiment
+        experiment.drop(lambda arm: arm.role == "fixed")
+        if (build := experiment.fixed_build()) is None:
+            return cards.note("No fix is in play, so there is no fixed arm.")
+        if not experiment.has_something_to_cure:
+            return cards.note("The fixed arm is skipped: stock has shown no symptom to fix.")
+        undecided = [arm for arm in self._result.arms if arm.outcome != "symptom"]
+        card = self._run("fixed", build)
+        if any(arm.outcome == "symptom" for arm in undecided):
+            return cards.joined([card, cards.note("The fix cures what stopped stock, so that counts as the symptom.")])
+        return card
+
+    def difference(self) -> cards.Card:
+        """How the output changes from stock to fixed."""
+        arms = self._result.arms
+        stock = next((arm for arm in arms if arm.role == "stock" and arm.outcome == "symptom"), None)
+        fixed = next((arm for arm in arms if arm.role == "fixed"), None)
+        if stock is None or fixed is None:
+            return cards.note("There are no two outputs to compare.")
+        rows = excerpts.diff_rows(difference(self._log(stock), self._log(fixed)))
+        return excerpts.listing("Output: - stock, + fixed", rows)
+
+    def trace(self, role: Role = "stock") -> "DataFrame":
+        """The trace of the first run on "stock" or "fixed". Empty if there was no such run."""
+        if not self._traced:
+            raise InputError("Nothing was traced. Set trace = True, and run the script again.")
+        arm = next((arm for arm in self._result.arms if arm.role == role and arm.trace), None)
+        return read_trace(self._experiment.folder / arm.trace) if arm else empty_trace()
+
+    def upstream_tests(self, paths: Sequence[str]) -> cards.Card:
+        """Run these of vLLM's own tests on stock and on the fix. One that the fix breaks makes it `fix-failed`."""
+        wanted, build = tidy_paths(paths), self._experiment.fixed_build()
+        if build is None or all(arm.role != "fixed" for arm in self._result.arms):
+            return cards.note("The upstream tests are skipped: no fixed arm ran.")
+        return cards.upstream_tests(run_upstream_tests(self._experiment, build, self._tests_from, wanted))
+
+    def verdict(self) -> cards.Card:
+        """Run stock again if the fix seems to work, and show the verdict with its evidence."""
+        self._follow_edits()
+        self._experiment.decide()
+        self._subject.runner.close()
+        return cards.verdict(self._result)
+
+    def environment(self) -> cards.Card:
+        """Show the versions, the hashes and what CPU mode changed."""
+        return cards.environment(self._result)
+
+    def _log(self, arm: ArmRecord) -> str:
+        return arm.read_log(self._experiment.folder)
+
+    def _follow_edits(self) -> None:
+        runner, was = self._subject.runner, self._subject.script
+        script = Script.read(was.path, was.arguments, was.cwd)
+        if script != was or runner.has_edited_modules():
+            runner.close()
+            self._subject = ScriptSubject(ScriptRunner(script, warm=self._runs_again), self._subject.symptom)
+            self._experiment.drop(lambda _: True)
+
+    def _run(self, role: Role, build: Build) -> cards.Card:
+        experiment, name = self._experiment, self._subject.script.path.name
+        for number in range(self._repeat):
+            label = f"{name}, run {number + 1}" if self._repeat > 1 else name
+            arm, _ = experiment.run(role, label, self._subject, build, traced=self._traced, number=number)
+            self._keep_script()
+            experiment.add(arm)
+        return cards.script_arms([(arm, self._log(arm)) for arm in self._result.arms if arm.role == role])
+
+    def _keep_script(self) -> None:
+        runner, script, folder = self._subject.runner, self._subject.script, self._experiment.folder
+        assert self._result.script is not None
+        self._result.script.is_pytest = runner.is_pytest
+        beside = runner.neighbours()
+        texts = {name: text for name, text in beside.items() if not (script.path.parent / name).is_relative_to(folder)}
+        texts[script.path.name] = script.text
+        self._experiment.records.keep_sources({f"script/{name}": text for name, text in texts.items()})

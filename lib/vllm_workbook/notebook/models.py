@@ -1,0 +1,126 @@
+"""The models that a case runs on, and the right answers for them."""
+
+import hashlib
+import inspect
+import json
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..catalogue.entries import Defect
+from ..errors import InputError, SetupError
+from ..experiment.experiment import Experiment
+from ..inside.models.counting import PROMPT_TOKENS, build_counting_model
+from ..inside.models.majority import build_majority_model
+from ..inside.models.pets import build_adapters, build_pet_model
+from ..inside.models.reference import write_reference
+from ..results.scenario import Recipe
+from ..runner.devices import Device
+from ..runner.job import Job
+from ..runner.run import run
+from ..system.locations import made_once
+from .hub import fetch, hub_id_of
+
+Request = dict[str, Any]
+_PREPARATION_SECONDS = 1800  # not the arms' limit: a user who shortens that still wants a model
+
+
+def request(name: str, prompt_tokens: int, max_tokens: int, *, step: int = 0, priority: int = 0) -> Request:
+    """A request for `inside.drive` that arrives before `step`. Its prompt is seeded by its name and length."""
+    if min(prompt_tokens, max_tokens) < 1 or step < 0:
+        raise InputError(f"The request {name!r} needs a prompt, an answer of at least one token, and a step from 0.")
+    prompt = random.Random(f"{name}/{prompt_tokens}").choices(PROMPT_TOKENS, k=prompt_tokens)
+    return {"name": name, "prompt": prompt, "max_tokens": max_tokens, "step": step, "priority": priority}
+
+
+@dataclass(frozen=True)
+class Model:
+    path: str
+    _tokens: dict[tuple[tuple[int, ...], int], list[int]]
+
+    def answers(self, requests: Sequence[Request]) -> dict[str, Any]:
+        """What `inside.drive` must return for these requests: transformers' greedy tokens."""
+        try:
+            return {r["name"]: {"tokens": self._tokens[_key(r)], "finish": "length"} for r in requests}
+        except KeyError:
+            raise InputError("A request has changed since the model was made. Run that cell again.") from None
+
+
+def _key(request: Request) -> tuple[tuple[int, ...], int]:
+    return tuple(request["prompt"]), request["max_tokens"]
+
+
+def chosen_model(name: str, defect: Defect) -> Path | None:
+    """The folder for a `model` parameter, or None for a tiny model."""
+    if name == "upstream":
+        if defect.upstream_model is None:
+            raise InputError(f"The report of {defect.id} names no model that runs on stock vLLM. Give a Hub id.")
+        name = defect.upstream_model
+    return None if name == "tiny" else fetch(name, "config.json")
+
+
+def chosen_adapters(names: Sequence[str], model: str, defect: Defect) -> list[Path]:
+    """The folders for an `adapters` parameter, or none if they are to be made."""
+    names = names or (defect.upstream_adapters if model == "upstream" else [])
+    return [fetch(name, "adapter_config.json") for name in names]
+
+
+class Models:
+    """Each `name` is "tiny", "upstream", a Hugging Face Hub id or a folder."""
+
+    def __init__(self, experiment: Experiment, defect: Defect) -> None:
+        self._experiment, self._defect = experiment, defect
+        self._recipes: dict[str, Recipe] = {}
+
+    def for_requests(self, name: str, requests: Sequence[Request], *, tiny: str) -> Model:
+        """A model, with transformers' answers to the requests. `tiny` is the architecture of the tiny one."""
+        recipe: Any = [build_majority_model] if tiny == "majority" else [build_counting_model, tiny, list(requests)]
+        folder = chosen_model(name, self._defect) or self._built(*recipe)
+        self._note("Model", f"tiny {tiny}" if name == "tiny" else name, [folder])
+        answers = self._built(write_reference, str(folder), list(requests), depends_on=_files_hash([folder], "*"))
+        tokens = json.loads((answers / "tokens.json").read_text())
+        return Model(str(folder), dict(zip(map(_key, requests), tokens, strict=True)))
+
+    def with_adapters(self, name: str, adapters: Sequence[str], *, words: Sequence[str]) -> tuple[str, list[str]]:
+        """A model and one adapter for each word. Unless `adapters` names some, they are made to say the words."""
+        folder = chosen_model(name, self._defect) or self._built(build_pet_model)
+        self._note("Model", "tiny llama" if name == "tiny" else name, [folder])
+        paths = chosen_adapters(adapters, name, self._defect)
+        if paths and len(paths) != len(words):
+            raise InputError(f"This notebook needs {len(words)} adapters, and was given {len(paths)}.")
+        label = ", ".join(adapters) or (name if paths else "made for this model")
+        if not paths:
+            made = self._built(build_adapters, str(folder), list(words), depends_on=_files_hash([folder], "*"))
+            paths = [made / word for word in words]
+        self._note("Adapters" if len(paths) < 4 else f"{len(paths)} adapters", label, paths)
+        return str(folder), [str(path) for path in paths]
+
+    def _note(self, what: str, name: str, folders: list[Path]) -> None:
+        self._recipes |= {str(folder): Recipe(hub_id=hub_id) for folder in folders if (hub_id := hub_id_of(folder))}
+        self._experiment.result.environment[what] = f"{name}; weights' SHA-256 {_files_hash(folders, '*.safetensors')}"
+
+    def _built(self, builder: Callable[..., None], *arguments: Any, depends_on: str = "") -> Path:
+        """The folder that `builder` fills, made once for each version of it, its inputs and the build."""
+        source = Path(inspect.getfile(builder)).read_text()
+        recipe = [source, builder.__name__, arguments, self._experiment.stock.key, depends_on]
+        made = made_once("models", recipe, lambda folder: self._prepare(builder, folder, *arguments))
+        self._recipes[str(made)] = Recipe(
+            module=builder.__module__, builder=builder.__name__, arguments=list(arguments)
+        )
+        return made
+
+    def _prepare(self, function: Callable[..., None], *arguments: Any) -> None:
+        job, log = Job.of(function, *arguments, uses_vllm=False), self._experiment.records.new_log(function.__name__)
+        ran = run(job, self._experiment.stock, Device("cpu"), log, _PREPARATION_SECONDS)
+        if ran.ending != "returned":
+            raise SetupError(f"The model could not be prepared: {ran.detail} (see logs/{log.name})")
+
+
+def _files_hash(folders: list[Path], pattern: str) -> str:
+    digest = hashlib.sha256()
+    for path in (path for folder in folders for path in sorted(folder.glob(pattern)) if path.is_file()):
+        with path.open("rb") as file:
+            hashlib.file_digest(file, lambda: digest)
+    return digest.hexdigest()

@@ -1,0 +1,83 @@
+"""Hands out result folders, one run to each."""
+
+import fcntl
+import itertools
+import json
+import os
+import shutil
+from pathlib import Path
+
+from ..errors import InputError
+
+RESULT_FOLDER = "VLLM_WORKBOOK_RESULT"  # how the command line tells a notebook where to write
+# result.json comes first, and so goes last: it marks the others as ours.
+REPLACED = (
+    "result.json",
+    "notebook.ipynb",
+    "report.html",
+    "scenario.json",
+    "pr-comment.md",
+    "evidence.zip",
+    "logs",
+    "patches",
+    "script",
+)
+_claimed: set[Path] = set()
+
+
+def reserve(wanted: Path) -> Path:
+    """Take `wanted`, or `wanted-2` and so on while other runs hold it, for as long as this process lives."""
+    wanted = wanted.expanduser().resolve()
+    try:
+        candidates = (wanted if n == 1 else wanted.with_name(f"{wanted.name}-{n}") for n in itertools.count(1))
+        folder = next(candidate for candidate in candidates if _lock(candidate))
+    except OSError as error:
+        raise InputError(f"Cannot write results to {wanted}: {error.strerror}.") from None
+    if (leftovers := _leftovers(folder)) and not _holds_a_result(folder):
+        raise InputError(f"{leftovers[0]} is not from an earlier run, and would be replaced. Choose another --out.")
+    return folder
+
+
+def take_alone(wanted: Path) -> Path:
+    """For a run that resumes from its folder, and so cannot move to another."""
+    wanted = wanted.expanduser().resolve()
+    try:
+        if not _lock(wanted):
+            raise InputError(f"Another run is writing to {wanted}. Wait for it, or choose another --out.")
+    except OSError as error:
+        raise InputError(f"Cannot write results to {wanted}: {error.strerror}.") from None
+    return wanted
+
+
+def claim(wanted: Path) -> Path:
+    """Reserve a folder, and empty it of earlier results."""
+    folder = reserve(wanted)
+    for path in reversed(_leftovers(folder)):
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+    return folder
+
+
+def _leftovers(folder: Path) -> list[Path]:
+    return [folder / name for name in REPLACED if (folder / name).exists()]
+
+
+def _holds_a_result(folder: Path) -> bool:
+    try:
+        return {"format", "verdict", "arms"} <= set(json.loads((folder / "result.json").read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return False
+
+
+def _lock(folder: Path) -> bool:
+    folder.mkdir(parents=True, exist_ok=True)
+    if folder not in _claimed:
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(descriptor)
+            return False
+        except OSError:
+            pass  # some network file systems cannot lock a folder
+        _claimed.add(folder)
+    return True

@@ -1,0 +1,1 @@
+"""What any part may need from the machine: folders, locks, git, HTTP and child processes."""

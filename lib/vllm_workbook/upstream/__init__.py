@@ -1,1 +1,0 @@
-"""vLLM's own tests, on stock and on a fix."""
