@@ -2,6 +2,7 @@
 PYTHON ?= $(firstword $(foreach name,python3 python3.12 python3.11 python3.13,\
 	$(shell $(name) -c 'import sys; sys.version_info >= (3, 11) and print(sys.executable)' 2>/dev/null)))
 NOTEBOOKS ?= $(wildcard notebooks/*.ipynb)
+APPENDICES ?= $(wildcard notebooks/appendix/*.ipynb)
 OUT ?= out
 ARGS ?=
 
@@ -57,10 +58,11 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 # Stores a real run's outputs in the notebooks, for nbval to compare against.
 notebooks: $(READY)
-	$(BIN)/python scripts/store_outputs.py $(NOTEBOOKS)
+	$(BIN)/python scripts/store_outputs.py $(NOTEBOOKS) $(APPENDICES)
 
 # RELEASES="0.30.0 ..." locks those releases too.
 locks: $(READY)

@@ -9,8 +9,8 @@ import sys
 from pathlib import Path
 
 from vllm_workbook.catalogue.entries import defects
-from vllm_workbook.catalogue.release_map import COLUMNS, LACKS_FEATURE, MAP, published
-from vllm_workbook.inside.settings import release_of
+from vllm_workbook.catalogue.release_map import COLUMNS, LACKS_FEATURE, MAP, measured_verdicts
+from vllm_workbook.inside.compat import release_of
 
 RANGES = {"0.28.0..0.35.0": [], "0.11.0..0.11.2": ["priority-preemption"]}  # no names: every defect
 MARKS = {"reproduced": "●", "not-reproduced": "○", LACKS_FEATURE: "n/a", None: ""}
@@ -18,7 +18,7 @@ README = Path(__file__).parents[1] / "README.md"
 
 
 def readme_table() -> str:
-    verdicts = published()
+    verdicts = measured_verdicts()
     releases = sorted({release for _, release in verdicts}, key=release_of)
     rows = [["Defect", *releases], ["---", *[":-:"] * len(releases)]]
     rows += [[f"`{name}`", *(MARKS[verdicts.get((name, release))] for release in releases)] for name in defects()]

@@ -8,6 +8,7 @@ import pytest
 
 from vllm_workbook.builds.build import Build
 from vllm_workbook.experiment.changes import compare
+from vllm_workbook.inside.events import LineRan
 from vllm_workbook.report.reach import marked_fix
 from vllm_workbook.results.result import ArmRecord, Result
 from vllm_workbook.runner.devices import Device
@@ -76,7 +77,7 @@ def test_the_page_marks_the_lines_that_ran(changed, tmp_path, monkeypatch):
     (tmp_path / "vllm/__init__.py").touch()
     found = changed(OLD.replace("g(1, 2)", "g(1, 5)").replace("y = 3", "y = 5"))
     ran = run(Job.of(calls_f, uses_vllm=False), found.fixed, Device("cpu"), tmp_path / "log", 60)
-    assert (ran.value, ran.events["line"]) == ([6, "What it does."], [["vllm/a.py", 7]])
+    assert (ran.value, ran.all(LineRan)) == ([6, "What it does."], [("vllm/a.py", 7)])
 
     arm = ArmRecord(role="fixed", label="", outcome="healthy", detail="", lines={"vllm/a.py": [7]})
     marked = marked_fix(Result(defect="", arms=[arm], changes=found.record))

@@ -182,6 +182,14 @@ ORDINARY = [
         "good",
     ),
     Script(
+        "client that only its server calls vllm for",
+        "fix-confirmed",
+        "import logging\nlogging.raiseExceptions = logging.StreamHandler()\nsys.modules['os'].kept = logging\n"
+        "server = subprocess.run([sys.executable, '-c', 'from lora import distinct; print(distinct())'], stdout=-1)\n"
+        "assert int(server.stdout) == 2",
+        "good",
+    ),
+    Script(
         "hang", "fix-confirmed", "distinct() == 2 or time.sleep(99)", "good", {"timeout": 3}, "still running after 3"
     ),
     Script("hang, no cure", "fix-failed", "distinct(); time.sleep(99)", "good", {"timeout": 1.5, "symptom": "timeout"}),

@@ -20,7 +20,7 @@ INTERPRETER = ("/env/site-packages/triton/runtime/interpreter.py", "f")
 
 
 def ran(ending, events=None, **fields):
-    return Run(ending=ending, events={"called": [True]} | (events or {}), **fields)
+    return Run(ending=ending, events={"VllmCalled": [[]]} | (events or {}), **fields)
 
 
 def raised(kind, *frames, message="4", events=None, **more):
@@ -44,8 +44,8 @@ def judged(run, symptom, role="stock", control_seconds=1, **asked):
         (ran("returned", value=["Hello"]), KEY_ERROR, "other-failure"),
         (ran("returned", value=None), KEY_ERROR, "other-failure"),
         (ran("returned", value=["Hello"]), WrongAnswer(), "symptom"),
-        (ran("returned", value=["Meow"], events={"stall": ["stuck"]}), Stalls(), "symptom"),
-        (ran("returned", value=["Meow"], events={"stall": ["stuck"]}), WrongAnswer(), "other-failure"),
+        (ran("returned", value=["Meow"], events={"Stalled": [["stuck"]]}), Stalls(), "symptom"),
+        (ran("returned", value=["Meow"], events={"Stalled": [["stuck"]]}), WrongAnswer(), "other-failure"),
         (raised("KeyError", SCENARIO, VLLM), KEY_ERROR, "symptom"),
         (raised("KeyError", SCENARIO, VLLM, TORCH), KEY_ERROR, "symptom"),
         (raised("KeyError", SCENARIO, ELSEWHERE), KEY_ERROR, "other-failure"),
@@ -54,7 +54,7 @@ def judged(run, symptom, role="stock", control_seconds=1, **asked):
         (raised("RuntimeError", SCENARIO, deliberate=True), KEY_ERROR, "could-not-run"),
         (raised("KeyError", SCENARIO, VLLM, HOOK, PASSED_ON, TORCH), KEY_ERROR, "symptom"),
         (raised("KeyError", SCENARIO, VLLM, HOOK, TORCH), KEY_ERROR, "could-not-run"),
-        (raised("KeyError", SCENARIO, VLLM, events={"hook-error": ["x"]}), KEY_ERROR, "could-not-run"),
+        (raised("KeyError", SCENARIO, VLLM, events={"HookFailed": [["x"]]}), KEY_ERROR, "could-not-run"),
         (Run(ending="returned", value=["Hello"]), WrongAnswer(), "could-not-run"),
         (raised("KeyError", ("<scenario>", "convert_mapping")), KEY_ERROR, "could-not-run"),
         (raised("ModuleNotFoundError", SCENARIO), KEY_ERROR, "could-not-run"),

@@ -9,7 +9,8 @@ import pytest
 from tests.support import CALLS_VLLM, COMMAND, build_of, eventually, result_in, workbook
 from vllm_workbook.builds.install import is_installed
 from vllm_workbook.builds.releases import find_release
-from vllm_workbook.system.locations import cache_root, file_sizes
+from vllm_workbook.system.files import file_sizes
+from vllm_workbook.system.locations import cache_root
 
 pytestmark = pytest.mark.build
 RELEASES = ["0.11.0", "0.28.0", "0.30.0", "0.35.0"]

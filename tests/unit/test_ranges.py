@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from tests.support import ROOT, workbook
 from vllm_workbook.builds.releases import find_releases
 from vllm_workbook.catalogue.entries import defects
-from vllm_workbook.catalogue.release_map import published
+from vllm_workbook.catalogue.release_map import measured_verdicts
 from vllm_workbook.cli.bisect import _finding
 from vllm_workbook.matrix.search import find_change
-from vllm_workbook.matrix.temporary_builds import Loans
+from vllm_workbook.matrix.temporary_builds import TemporaryBuilds
 
 
 def search(answers):
@@ -98,19 +98,19 @@ def test_a_release_that_cannot_be_installed_is_inconclusive_and_is_tried_again(t
 
 def test_a_build_whose_removal_was_interrupted_is_removed_on_resuming(tmp_path, monkeypatch):
     monkeypatch.setenv("VLLM_WORKBOOK_CACHE", str(tmp_path))
-    for name, marker in {"lent": Loans(tmp_path, 11)._downloads.name, "kept": ""}.items():
+    for name, marker in {"lent": TemporaryBuilds(tmp_path, 11)._downloads.name, "kept": ""}.items():
         (tmp_path / "builds" / name).mkdir(parents=True)
         (tmp_path / "builds" / name / "ready").write_text(marker)
         (tmp_path / "builds" / name / "large.so").touch()
     with monkeypatch.context() as killed, pytest.raises(SystemExit):
         killed.setattr("shutil.rmtree", lambda *_, **__: sys.exit())
-        Loans(tmp_path, 11).settle()
-    Loans(tmp_path, 11)._make_room()
+        TemporaryBuilds(tmp_path, 11).settle()
+    TemporaryBuilds(tmp_path, 11)._make_room()
     assert list(tmp_path.rglob("large.so")) == [tmp_path / "builds/kept/large.so"]
 
 
 def test_the_published_map_is_whole_and_agrees_with_the_catalogue():
-    verdicts = published()
+    verdicts = measured_verdicts()
     wanted = {(name, str(release)) for name in defects() for release in find_releases("0.28.0..0.35.0")}
     wanted |= {("priority-preemption", str(release)) for release in find_releases("0.11.0..0.11.2")}
     assert verdicts.keys() == wanted

@@ -12,6 +12,7 @@ import pytest
 from tests.support import ROOT, alive, eventually
 from vllm_workbook.builds.build import Build
 from vllm_workbook.errors import InputError
+from vllm_workbook.inside.events import Recorded
 from vllm_workbook.inside.process.supervisor import LOG_HEAD, LOG_TAIL
 from vllm_workbook.runner.devices import Device
 from vllm_workbook.runner.job import Engine, Job
@@ -54,7 +55,7 @@ def test_records_survive_an_exception(tmp_path):
         return {}["key"]
 
     ran = call(tmp_path, scenario)
-    assert (ran.ending, ran.detail, ran.events["record"]) == ("raised", "KeyError: 'key'", [["seen", 1]])
+    assert (ran.ending, ran.detail, ran.all(Recorded)) == ("raised", "KeyError: 'key'", [("seen", 1)])
     assert ran.failure.frames[-1].code == 'return {}["key"]'
 
 

@@ -1,14 +1,13 @@
 """Applies patches with git to copies of the files that they touch. The build itself is only read."""
 
-import os
 import re
-import shutil
 import subprocess
 import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from ..errors import InputError, SetupError
+from ..errors import InputError
+from ..system.git import git
 from .build import Build
 from .patches import FileDiff, Patch
 
@@ -39,35 +38,23 @@ def _read(path: Path) -> bytes | None:
 
 def _apply(tree: Path, build: Build, patch: Patch) -> list[str]:
     whole = "".join(diff.for_git() for diff in patch.files)
-    if _git(tree, whole, "--check").returncode and not _git(tree, whole, "--check", "--reverse").returncode:
+    if git_apply(tree, whole, "--check").returncode and not git_apply(tree, whole, "--check", "--reverse").returncode:
         raise InputError(f"The patch {patch.name} is already in this release (vLLM {build.version}).")
     notes = [f"left out {', '.join(patch.left_out)}, outside the vllm package"] if patch.left_out else []
     for diff in patch.files:
-        done = _git(tree, diff.for_git(), "--verbose")
+        done = git_apply(tree, diff.for_git(), "--verbose")
+        said = done.stderr.decode(errors="replace")
         if done.returncode:
-            why = _explain(diff, done.stderr, tree, build)
+            why = _explain(diff, said, tree, build)
             raise InputError(f"The patch {patch.name} does not apply to vLLM {build.version}: {why}")
-        for hunk, offset in re.findall(r"Hunk #(\d+) succeeded at \d+ \(offset (-?\d+) line", done.stderr):
+        for hunk, offset in re.findall(r"Hunk #(\d+) succeeded at \d+ \(offset (-?\d+) line", said):
             notes.append(f"hunk {hunk} of {diff.name} applied at an offset of {offset} lines")
     return notes
 
 
-def _git(tree: Path, diff: str, *options: str) -> subprocess.CompletedProcess[str]:
-    return git(tree, "apply", "--whitespace=nowarn", *options, stdin=diff)
-
-
-def git(tree: Path, *arguments: str, stdin: str = "") -> subprocess.CompletedProcess[str]:
-    if shutil.which("git") is None:
-        raise SetupError("Patches need git, which is not on PATH.")
-    # Neither an enclosing repository nor the user's whitespace settings may change the result.
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")} | {
-        "GIT_CEILING_DIRECTORIES": str(tree.parent),
-        "GIT_CONFIG_GLOBAL": os.devnull,
-        "GIT_CONFIG_NOSYSTEM": "1",
-        "LC_ALL": "C",
-    }
-    command = ["git", *arguments]
-    return subprocess.run(command, input=stdin, cwd=tree, env=environment, capture_output=True, encoding="utf-8")
+def git_apply(tree: Path, diff: str, *options: str) -> subprocess.CompletedProcess[bytes]:
+    """Status 1 means that the diff does not apply, and 128 that git cannot read it."""
+    return git(tree, "apply", "--whitespace=nowarn", *options, stdin=diff, statuses=(0, 1, 128))
 
 
 def _explain(diff: FileDiff, stderr: str, tree: Path, build: Build) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..errors import SetupError
+from ..system.files import sha256_of
 from .install import lock_file
 from .record import differences
 from .releases import Release
@@ -60,7 +61,7 @@ class Build:
         lock = lock_file(self.release)
         if lock is None:
             return "the official wheel, with dependencies as of a week after its release"
-        return f"the official wheel, from the lock file with SHA-256 {hashlib.sha256(lock.read_bytes()).hexdigest()}"
+        return f"the official wheel, from the lock file with SHA-256 {sha256_of(lock)}"
 
     def package_in(self, site: Path) -> Path:
         """Where an arm with this import folder must find vLLM."""
@@ -94,7 +95,9 @@ class Build:
                 if self.checkout
                 else "every file matches the wheel's RECORD"
             )
-        listed = ", ".join(changed[:5]) + (f" and {len(changed) - 5} more" * (len(changed) > 5)) if changed else ""
+        listed = ", ".join(changed[:5]) if changed else ""
+        if changed and len(changed) > 5:
+            listed += f" and {len(changed) - 5} more"
         if self.release is None:
             return f"differs from the wheel's RECORD in {listed}" if changed else "not checked: it has no RECORD"
         raise SetupError(

@@ -1,16 +1,15 @@
 """A vLLM checkout as a build: its Python files laid over a release's wheel. The checkout is only read."""
 
 import io
-import os
 import re
-import subprocess
 import tarfile
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
 from ..errors import InputError
-from ..inside.settings import release_of
+from ..inside.compat import release_of
+from ..system.git import git
 from .install import build_folder, is_installed, package_in
 from .releases import Release, known_releases
 
@@ -52,31 +51,31 @@ def is_checkout(folder: Path) -> bool:
 
 
 def read_checkout(folder: Path, ref: str | None) -> Checkout:
+    commit = _commit_of(folder, ref or "HEAD")
+    state = f"commit {commit}" if commit else "not under git"
     if ref is None:
         files, extensions = _working_tree(folder)
-        commit = _git(folder, "rev-parse", "--short=12", "HEAD")
-        dirty = commit and _git(folder, "status", "--porcelain", "--", "vllm")
-        state = f"commit {commit}" + " with uncommitted changes" * bool(dirty) if commit else "not under git"
+        if commit and _ask_git(folder, "status", "--porcelain", "--", "vllm"):
+            state += " with uncommitted changes"
+    elif commit and ref:
+        files, extensions = committed_files(folder, commit, ["vllm"]), {}
     else:
-        commit = _git(folder, "rev-parse", "--short=12", "--verify", "--end-of-options", f"{ref}^{{commit}}")
-        if not commit:
-            raise InputError(f"The repository {folder} has no branch, tag or commit {ref!r}.")
-        files, extensions, state = _committed(folder, commit), {}, f"commit {commit}"
+        raise InputError(f"The repository {folder} has no branch, tag or commit {ref!r}.")
     if "vllm/__init__.py" not in files:
         raise InputError(f"{folder} has no vllm package at {ref}.")
     return Checkout(folder, ref, files, extensions, state, _nearest_release(folder, commit, files))
 
 
-def run_git(folder: Path, *arguments: str) -> bytes:
-    # `git bisect run` and hooks export GIT_DIR and the like, which would point at another repository.
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-    command = ["git", "--no-optional-locks", "-C", str(folder), *arguments]
-    done = subprocess.run(command, capture_output=True, env=environment)
-    return b"" if done.returncode else done.stdout
+def _ask_git(folder: Path, *arguments: str, statuses: tuple[int, ...] = (0,)) -> str:
+    return git(folder, *arguments, statuses=statuses, in_repository=True).stdout.decode(errors="replace").strip()
 
 
-def _git(folder: Path, *arguments: str) -> str:
-    return run_git(folder, *arguments).decode(errors="replace").strip()
+def _commit_of(folder: Path, ref: str) -> str:
+    """Empty if there is no such commit, or no repository."""
+    if not any((each / ".git").exists() for each in (folder, *folder.parents)):
+        return ""
+    options = ["--quiet", "--short=12", "--verify", "--end-of-options"]
+    return _ask_git(folder, "rev-parse", *options, f"{ref}^{{commit}}", statuses=(0, 1))
 
 
 def _working_tree(folder: Path) -> tuple[dict[str, bytes], dict[str, Path]]:
@@ -92,9 +91,11 @@ def _working_tree(folder: Path) -> tuple[dict[str, bytes], dict[str, Path]]:
     return files, extensions
 
 
-def _committed(folder: Path, commit: str) -> dict[str, bytes]:
-    if not (archive := run_git(folder, "archive", commit, "vllm")):
+def committed_files(folder: Path, ref: str, parts: list[str]) -> dict[str, bytes]:
+    """The plain files under those of `parts` that the commit has."""
+    if not (present := _ask_git(folder, "ls-tree", "--name-only", ref, *parts).split()):
         return {}
+    archive = git(folder, "archive", ref, *present, in_repository=True).stdout
     with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
         members = [member for member in tar if member.isfile() and "__pycache__" not in member.name]
         return {member.name: file.read() for member in members if (file := tar.extractfile(member))}
@@ -114,11 +115,12 @@ def _nearest_release(folder: Path, commit: str, files: dict[str, bytes]) -> Rele
     }
     if shares and max(shares.values()) >= _SAME_RELEASE:
         return max(shares, key=shares.__getitem__)
-    tag = commit and _git(folder, "describe", "--tags", "--abbrev=0", "--match=v0.*", commit)
+    # Status 128 means that no release's tag comes before the commit.
+    tag = commit and _ask_git(folder, "describe", "--tags", "--abbrev=0", "--match=v0.*", commit, statuses=(0, 128))
     stated = re.search(rb"__version__ = (?:version = )?['\"](.*?)['\"]", files.get("vllm/_version.py", b""))
     for version in (tag, stated[1].decode() if stated else ""):
         earlier = [release for release in releases if release_of(str(release)) <= release_of(version)]
         if version and earlier and release_of(version) >= (0, 2):
             return earlier[-1]
-    day = date.fromisoformat(_git(folder, "show", "-s", "--format=%cs", commit)) if commit else date.today()
+    day = date.fromisoformat(_ask_git(folder, "show", "-s", "--format=%cs", commit)) if commit else date.today()
     return max((release for release in releases if release.published <= day), default=releases[0])

@@ -2,13 +2,12 @@
 
 import difflib
 import fnmatch
-import os
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import InputError, SetupError
-from .apply import git
+from ..errors import InputError
+from ..system.git import git
 from .build import Build
 from .patches import Patch, parse_patch
 
@@ -46,8 +45,18 @@ class Edits:
                     if content is not None:
                         Path(scratch, side, file).parent.mkdir(parents=True, exist_ok=True)
                         Path(scratch, side, file).write_bytes(content.replace(b"\r\n", b"\n"))
-            git(Path(scratch), "diff", "--no-index", "--no-prefix", "--no-renames", "--output=diff", "a", "b")
-            if not (made := Path(scratch, "diff")).exists():
-                raise SetupError(f"git could not compare the files in {os.path.relpath(self.folder)} with vLLM's.")
-            diff = made.read_bytes().replace(b"diff --git b/", b"diff --git a/")  # as it names a new file
+            git(
+                Path(scratch),
+                "diff",
+                "--no-index",
+                "--no-prefix",
+                "--no-renames",
+                "--output=diff",
+                "a",
+                "b",
+                statuses=(0, 1),
+            )
+            diff = (
+                Path(scratch, "diff").read_bytes().replace(b"diff --git b/", b"diff --git a/")
+            )  # as it names a new file
         return parse_patch(name, diff) if diff else None

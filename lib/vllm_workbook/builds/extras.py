@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from ..system.locations import DATA, made_once
+from ..system.files import made_once
+from ..system.locations import DATA
 from .build import Build
 from .uv import uv
 

@@ -12,8 +12,9 @@ from datetime import date, timedelta
 from pathlib import Path
 
 from ..errors import SetupError
-from ..system.locations import DATA, cache_folder, cache_lock, cache_root, hold, progress
-from ..system.ticker import every
+from ..system.locations import DATA, cache_folder, cache_root
+from ..system.locks import cache_lock, hold
+from ..system.progress import every, progress
 from .record import differences
 from .releases import Release, known_releases
 from .uv import uv
@@ -53,8 +54,8 @@ def package_in(folder: Path) -> Path:
     return next(folder.glob("lib/python3*/site-packages")) / "vllm"
 
 
-def install(release: Release, loan: Path | None = None) -> Path:
-    """`loan`: for a build that will be removed again, a folder of its own for the downloads. The marker names it."""
+def install(release: Release, downloads: Path | None = None) -> Path:
+    """A temporary build has a folder of its own for `downloads`, and its marker names that."""
     folder = build_folder(release)
     hold(folder.name)
     if is_installed(release):
@@ -66,14 +67,14 @@ def install(release: Release, loan: Path | None = None) -> Path:
         _check_space(release, cache_folder("builds"))
         try:
             with _announced(f"Installing vLLM {release}"):
-                _fill(folder, release, loan)
+                _fill(folder, release, downloads)
                 if differences(package_in(folder)):
                     # An edit to an earlier build reached uv's cache through a hard link.
-                    uv("cache", "clean", "vllm", downloads=loan)
+                    uv("cache", "clean", "vllm", downloads=downloads)
                     shutil.rmtree(folder)
-                    _fill(folder, release, loan)
+                    _fill(folder, release, downloads)
             os.sync()  # the marker must not reach the disk before the files do
-            (folder / READY).write_text(loan.name if loan else "")
+            (folder / READY).write_text(downloads.name if downloads else "")
         except BaseException as error:
             shutil.rmtree(folder, ignore_errors=True)
             if isinstance(error, (SetupError, OSError)):
@@ -91,7 +92,7 @@ def _check_space(release: Release, where: Path) -> None:
         )
 
 
-def _fill(folder: Path, release: Release, loan: Path | None) -> None:
+def _fill(folder: Path, release: Release, downloads: Path | None) -> None:
     # Every supported release has wheels for these; otherwise uv finds or fetches a Python.
     uv("venv", "--python", sys.executable if sys.version_info < (3, 13) else ">=3.11,<3.13", folder)
     week_after = release.published + timedelta(days=8)
@@ -102,8 +103,9 @@ def _fill(folder: Path, release: Release, loan: Path | None) -> None:
         cutoff = ["--exclude-newer", week_after.isoformat()] if week_after < date.today() else []
         what = [*cutoff, "--only-binary", "vllm", f"vllm=={release}"]
     python = folder / "bin/python"
-    what += [] if loan else ["--compile-bytecode"]  # a few runs import too little to repay it
-    uv("pip", "install", "--python", python, *what, show_progress=sys.stderr.isatty(), downloads=loan)
+    if downloads is None:  # the few runs of a temporary build import too little to repay it
+        what.append("--compile-bytecode")
+    uv("pip", "install", "--python", python, *what, show_progress=sys.stderr.isatty(), downloads=downloads)
 
 
 @contextmanager

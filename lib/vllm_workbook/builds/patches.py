@@ -133,13 +133,15 @@ def _split(lines: list[str]) -> Iterator[FileDiff]:
         line, position = lines[position], position + 1
         following = lines[position] if position < len(lines) else ""
         if line.startswith("diff --git "):
-            yield from [diff] if diff else []
+            if diff:
+                yield diff
             name = _file_name(line.split(" ")[-1])
             diff, awaits_names = FileDiff(name, name), True
         elif line.startswith("--- ") and following.startswith("+++ "):
             old, new = _file_name(line[4:]), _file_name(following[4:])
             if not (diff and awaits_names):
-                yield from [diff] if diff else []
+                if diff:
+                    yield diff
                 # Outside git's format, two different names are a backup and its original, not a rename.
                 diff = FileDiff(old and (new or old), new)
             elif diff.old == diff.new:
@@ -152,7 +154,8 @@ def _split(lines: list[str]) -> Iterator[FileDiff]:
             _check_hunk_ended(lines[position : position + 2], line, diff.name)
         elif diff and awaits_names:
             _read_git_header(diff, line)
-    yield from [diff] if diff else []
+    if diff:
+        yield diff
 
 
 def _read_git_header(diff: FileDiff, line: str) -> None:
@@ -183,8 +186,10 @@ def _read_hunk(lines: list[str], start: int, name: str) -> list[str]:
                 f"is damaged: line {position + 1}, in a hunk of {name}, starts with none of ' ', '+' and '-'. "
                 f"Its indentation may be gone, and that cannot be guessed. {_FROM_THE_WEB}"
             )
-        old -= line[:1] in ("", " ", "-")
-        new -= line[:1] in ("", " ", "+")
+        if line[:1] in ("", " ", "-"):
+            old -= 1
+        if line[:1] in ("", " ", "+"):
+            new -= 1
         hunk.append(line or " ")
     if not 0 <= old == new <= 3:
         raise InputError(f"is cut short or miscounted in the hunk {header} of {name}. {_FROM_THE_WEB}")

@@ -4,11 +4,10 @@ import json
 import os
 import re
 import urllib.error
-import urllib.request
 from datetime import UTC, datetime
-from http.client import HTTPException
 
 from ..errors import InputError, SetupError
+from ..system.http import download
 from .patches import SIZE_LIMIT, Patch, parse_patch
 
 _REPOSITORY = "vllm-project/vllm"
@@ -23,21 +22,14 @@ def pull_request_number(text: str) -> int:
 
 def fetch_pull_request(number: int) -> Patch:
     api = os.environ.get("GITHUB_API_URL", "https://api.github.com").rstrip("/")
-    request = urllib.request.Request(
-        f"{api}/repos/{_REPOSITORY}/pulls/{number}",
-        headers={"Accept": "application/vnd.github.diff", "User-Agent": "vllm-workbook"},
-    )
-    if token := os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN"):
-        request.add_unredirected_header("Authorization", f"Bearer {token}")  # a redirect may leave GitHub
+    url = f"{api}/repos/{_REPOSITORY}/pulls/{number}"
+    token = os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN")
     try:
-        with urllib.request.urlopen(request, timeout=60) as response:
-            diff = response.read(SIZE_LIMIT + 1)
-            if len(diff) <= SIZE_LIMIT and response.length:  # cut between two files, it would still look whole
-                raise SetupError(f"The download of pull request {number} broke off. Try again.")
+        diff = download(url, f"pull request {number}", SIZE_LIMIT, "application/vnd.github.diff", token)
     except urllib.error.HTTPError as error:
         raise _explain(number, error) from None
-    except (OSError, HTTPException) as error:
-        raise SetupError(f"Could not reach GitHub for pull request {number}: {error}. {_by_hand(number)}") from None
+    except SetupError as error:
+        raise SetupError(f"{error} {_by_hand(number)}") from None
     return parse_patch(f"pr-{number}.diff", diff)
 
 

@@ -6,20 +6,23 @@ import io
 import shutil
 import tarfile
 import tempfile
-import urllib.request
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
+from urllib.error import HTTPError
 
 from ..errors import InputError, SetupError
-from ..system.locations import made_once, progress
-from .apply import git
+from ..system.files import made_once
+from ..system.http import download
+from ..system.progress import progress
+from .apply import git_apply
 from .build import Build
-from .checkout import Checkout, run_git
+from .checkout import Checkout, committed_files
 from .patches import Patch
 from .releases import Release, index_entry, known_releases
 from .sources import Source
 
 _PARTS = ("tests", "examples", "pyproject.toml")  # tests read the other two
+_LARGEST_SDIST = 2**29
 
 
 def tidy_paths(given: Sequence[str]) -> list[str]:
@@ -41,7 +44,7 @@ def lay_tests(source: Source, patches: list[Patch], paths: list[str], tree: Path
     """Says where they are from, and for each test file that the patches change, whether the change applied."""
     origin, changed = _copy(source, tree), dict[str, bool]()
     for diff in (diff for patch in patches for diff in patch.tests):
-        applied = not diff.refusal and git(tree, "apply", "--whitespace=nowarn", stdin=diff.for_git()).returncode == 0
+        applied = not diff.refusal and git_apply(tree, diff.for_git()).returncode == 0
         changed[diff.name] = changed.get(diff.name, True) and applied
     for file in (path.partition("::")[0] for path in paths):
         if not (tree / file).exists():
@@ -60,12 +63,11 @@ def check_tests(source: Source, patches: list[Patch], paths: list[str]) -> None:
 
 def _copy(source: Source, tree: Path) -> str:
     if isinstance(source, Checkout):
-        if source.ref and (parts := run_git(source.folder, "ls-tree", "--name-only", source.ref, *_PARTS).split()):
-            with tarfile.open(
-                fileobj=io.BytesIO(run_git(source.folder, "archive", source.ref, *map(bytes.decode, parts)))
-            ) as tar:
-                tar.extractall(tree, filter=_plain)
-        elif not source.ref:
+        if source.ref:
+            for name, content in committed_files(source.folder, source.ref, list(_PARTS)).items():
+                (tree / name).parent.mkdir(parents=True, exist_ok=True)
+                (tree / name).write_bytes(content)
+        else:
             _copy_folder(source.folder, tree)
         if (tree / "tests").is_dir():
             return f"the checkout {source.folder.name} ({source.commit})"
@@ -91,26 +93,24 @@ def _copy_folder(root: Path, tree: Path) -> None:
             shutil.copy(path, tree)
 
 
-def _plain(member: tarfile.TarInfo, folder: str) -> tarfile.TarInfo | None:
-    return tarfile.data_filter(member, folder) if member.isfile() else None
-
-
 def _fetch(release: Release, folder: Path) -> None:
     sdist = (index_entry(f"vllm=={release}") or {}).get("sdist")
     if not sdist or "url" not in sdist:
         raise SetupError(f"The package index has no source distribution of vLLM {release}. Give a checkout.")
     progress.print(f"Fetching the tests of vLLM {release}, once.")
+    what = f"the source distribution of vLLM {release}"
     try:
-        with urllib.request.urlopen(sdist["url"], timeout=300) as response:
-            content = response.read()
-    except OSError as error:
-        raise SetupError(f"Could not fetch the source distribution of vLLM {release}: {error}") from None
+        content = download(sdist["url"], what, _LARGEST_SDIST)
+    except HTTPError as error:
+        raise SetupError(f"Could not download {what}: {error}.") from None
     if hashlib.sha256(content).hexdigest() != sdist.get("hashes", {}).get("sha256"):
         raise SetupError(f"The source distribution of vLLM {release} does not have the hash that the index gives.")
 
     def wanted(member: tarfile.TarInfo, where: str) -> tarfile.TarInfo | None:
         name = member.name.partition("/")[2]
-        return _plain(member.replace(name=name), where) if name.partition("/")[0] in _PARTS else None
+        if member.isfile() and name.partition("/")[0] in _PARTS:
+            return tarfile.data_filter(member.replace(name=name), where)
+        return None
 
     with tarfile.open(fileobj=io.BytesIO(content)) as tar:
         tar.extractall(folder, filter=wanted)

@@ -73,7 +73,8 @@ def _fence(text: str, shortest: int) -> str:
 def _code(text: str) -> str:
     """Inline code, in which nothing is markup and nobody is mentioned."""
     line = " ".join(text.split())
-    fence, gap = _fence(line, 1), " " * ("`" in line)
+    fence = _fence(line, 1)
+    gap = " " if "`" in line else ""
     return f"{fence}{gap}{line}{gap}{fence}" if line else ""
 
 

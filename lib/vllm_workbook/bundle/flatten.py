@@ -65,7 +65,9 @@ def strip_workbook_imports(source: str) -> tuple[str, list[tuple[str, str]]]:
             wanted += [(str(node.module), alias.name) for alias in ours]
             renames = [f"{' ' * node.col_offset}{a.asname} = {a.name}" for a in ours if a.asname not in (None, a.name)]
             end = node.end_lineno or node.lineno
-            lines[node.lineno - 1 : end + (lines[end : end + 1] == [""])] = renames
+            if lines[end : end + 1] == [""]:  # the blank line after it goes too
+                end += 1
+            lines[node.lineno - 1 : end] = renames
     return "\n".join(lines).strip(), wanted
 
 

@@ -16,6 +16,8 @@ from .flatten import helpers, strip_workbook_imports
 
 MARK = "# Written by vllm-workbook bundle."
 _ALWAYS = [
+    ("vllm_workbook.inside.events", "Precondition"),
+    ("vllm_workbook.inside.events", "Stalled"),
     ("vllm_workbook.judging.expectations", "mismatches"),
     ("vllm_workbook.inside.settings", "engine_arguments"),
     ("vllm_workbook.inside.settings", "environment"),
@@ -59,7 +61,8 @@ def _from_scenario(scenario: Scenario, result: Result) -> str:
     arguments = repr(scenario.arguments)
     models = _needed_models(scenario, arguments)
     traced = any(name == "trace_so_far" for _, name in wanted)
-    wanted += [("vllm_workbook.inside.engine.tracer", "trace_if_asked")] * traced
+    if traced:
+        wanted.append(("vllm_workbook.inside.engine.tracer", "trace_if_asked"))
     wanted += _ALWAYS + [(recipe.module, recipe.builder) for recipe in models.values() if recipe.builder]
     imports, bodies = helpers(wanted, provided={"emit"}, taken=own)
     names = {folder: f"models/{number}" for number, folder in enumerate(models)}

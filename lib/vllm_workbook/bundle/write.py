@@ -15,6 +15,7 @@ from ..results.redact import PLACEHOLDER, redact_python, redact_tree
 from ..results.result import Result, Verdict
 from ..results.secrets import redactor_for
 from ..results.stored import open_result, script_files
+from ..system.files import write_atomically
 from .comment import comment
 from .repro import MARK, repro_script
 
@@ -58,8 +59,7 @@ def write_bundle(folder: Path, into: Path | None = None) -> Bundle:
     files["evidence.zip"] = _archive(contents, _logs(folder, stored, clean))
     into.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
-        (partial := into / f"{name}.part").write_bytes(content)
-        partial.replace(into / name)
+        write_atomically(into / name, content)
     return Bundle(result.verdict, [into / name for name in files], notes)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import InputError, unknown
-from ..inside.settings import release_of
+from ..inside.compat import release_of
 from ..system.locations import NOTEBOOKS, PACKAGE
 from .parameters import declared
 
@@ -37,6 +37,13 @@ class Defect:
     @property
     def notebook(self) -> Path:
         return self.own_notebook or next(NOTEBOOKS.glob(f"[0-9][0-9]_{self.id.replace('-', '_')}.ipynb"))
+
+    @property
+    def appendix(self) -> Path | None:
+        if not self.is_catalogued:
+            return None
+        path = NOTEBOOKS / "appendix" / self.notebook.name
+        return path if path.exists() else None
 
     def missing_from(self, build: "Build") -> str:
         """The feature that the defect lives in, if this build's source shows that it has no such thing."""

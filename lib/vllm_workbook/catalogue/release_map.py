@@ -9,7 +9,7 @@ LACKS_FEATURE = "lacks-feature"
 MAP = DATA / "matrix.csv"
 
 
-def published() -> dict[tuple[str, str], str]:
+def measured_verdicts() -> dict[tuple[str, str], str]:
     """The verdicts, by defect and release."""
     with MAP.open() as table:
         return {(row["defect"], row["vllm"]): row["verdict"] for row in csv.DictReader(table)}

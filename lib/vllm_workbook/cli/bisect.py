@@ -7,7 +7,7 @@ from ..catalogue.entries import UPSTREAM
 from ..matrix.grid import DEFINITE
 from ..matrix.search import find_change
 from ..runner.devices import survey
-from .inputs import short
+from .narration import short
 from .ranges import RangeOptions, prepare
 from .workers import workers
 
@@ -27,7 +27,7 @@ def bisect(options: RangeOptions) -> int:
             return verdict if verdict in DEFINITE else None
 
         change = find_change(releases, ask)
-    grid.loans.settle()
+    grid.builds.settle()
 
     verdicts = {str(release): grid.verdict(subject.name, release) for release in sorted(asked)}
     before, after = map(str, change) if change else (None, None)
@@ -37,9 +37,12 @@ def bisect(options: RangeOptions) -> int:
     compare = change and f"{UPSTREAM}/compare/v{before}...v{after}"
     finding, status = _finding(verdicts, before, after, between, left_out)
     devices = " and ".join(sorted({a.device.upper() for each in asked for a in grid.results[subject.name, each].arms}))
-    lines = [f"`{subject.name}`: {finding}", *([f"Changes between the two: {compare}"] if compare else [])]
+    lines = [f"`{subject.name}`: {finding}"]
+    if compare:
+        lines.append(f"Changes between the two: {compare}")
     lines.append("\n".join(["| vLLM | Verdict |", "|---|---|", *(f"| {r} | {v} |" for r, v in verdicts.items())]))
-    lines.append(f"Run on the official wheels{f', on {devices}' * bool(devices)}, with `{options.command('bisect')}`.")
+    where = f"the official wheels, on {devices}" if devices else "the official wheels"
+    lines.append(f"Run on {where}, with `{options.command('bisect')}`.")
     text = "\n\n".join(lines) + "\n"
     found = {"format": 1, "defect": subject.name, "before": before, "after": after, "between": between}
     (grid.out / "bisect.md").write_text(text, encoding="utf-8")
@@ -59,8 +62,11 @@ def _finding(
         same = f"both {judged[0]} and {judged[-1]} give `{verdicts[judged[0]]}`, so there is no change to look for."
         return f"{same} The releases between them were not run.", 1 if len(judged) == len(verdicts) else 125
     what = "fixed" if verdicts[before] == "reproduced" else "introduced"
-    gaps = [f"Could not be judged: {', '.join(between)}."] * bool(between)
-    gaps += [f"Not in --releases: {', '.join(left_out)}."] * bool(left_out)
+    gaps = []
+    if between:
+        gaps.append(f"Could not be judged: {', '.join(between)}.")
+    if left_out:
+        gaps.append(f"Not in --releases: {', '.join(left_out)}.")
     if gaps:
         return f"{what} after {before}, and by {after}. {' '.join(gaps)}", 125 if between else 0
     return f"{what} in {after}. The release before it is {before}.", 0

@@ -1,11 +1,9 @@
 """`check`: a user's script on stock and on a fix."""
 
-import shlex
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..builds.apply import apply_patches
 from ..builds.sources import find, name_of, obtain
 from ..errors import InputError, SetupError
 from ..experiment.fix import SAME_BUILDS
@@ -15,8 +13,11 @@ from ..results.folders import REPLACED, claim
 from ..results.result import Result
 from ..runner.devices import survey
 from ..runner.script import Script
-from ..system.locations import PACKAGE, progress
-from .inputs import copy_patches, gather_patches, gather_tests, narrated, patch_words, short, try_early
+from ..system.locations import PACKAGE
+from ..system.progress import progress
+from .again import Option, command_line
+from .inputs import Patched, copy_patches, gather_patches, gather_tests
+from .narration import narrated, short
 from .upstream_cell import add_upstream_tests
 
 
@@ -45,17 +46,22 @@ def check_script(options: CheckOptions) -> int:
     survey(options.device or "auto")
     source, other = find(options.vllm), find(options.fixed) if options.fixed else None
     patches = gather_patches(options.patches, options.pull_requests)
-    try_early(source, patches)
+    patched = Patched(source, patches)
     if other is not None and other == source:
         raise InputError(SAME_BUILDS)
     tests = gather_tests(options.upstream_tests, other or source, patches, has_fix=bool(patches or other))
 
-    words = ["vllm-workbook", "check", script.path.name, "--vllm", name_of(source), *patch_words(patches)]
-    flags = {"--fixed": other and name_of(other), "--symptom": options.symptom, "--timeout": options.timeout}
-    flags["--repeat"] = options.repeat if options.repeat > 1 else None
-    words += [word for flag, value in flags.items() if value for word in (flag, str(value))]
-    words += ["--trace"] * options.trace + ["--upstream-tests", *tests] * bool(tests)
-    command = shlex.join(words + ["--", *script.arguments] * bool(script.arguments))
+    again: list[Option] = [
+        ("--vllm", name_of(source)),
+        *(("--patch", patch.name) for patch in patches),
+        ("--fixed", other and name_of(other)),
+        ("--symptom", options.symptom),
+        ("--timeout", options.timeout),
+        ("--repeat", options.repeat if options.repeat > 1 else None),
+        ("--trace", options.trace),
+        ("--upstream-tests", tests),
+    ]
+    command = command_line("check", [script.path.name], again, script.arguments)
     blank = Result(defect="check", title=script.path.name, command=command)
 
     from .execute import execute, finish, read_notebook
@@ -64,7 +70,7 @@ def check_script(options: CheckOptions) -> int:
     blank.save(folder)
     progress.print(f"{script.path.name} on vLLM {source.version}")
     try:
-        apply_patches(obtain(source), patches)
+        patched.stock()
         if other:
             obtain(other)
     except SetupError as error:

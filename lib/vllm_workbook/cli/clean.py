@@ -8,7 +8,9 @@ from rich.table import Table
 
 from ..builds.install import READY
 from ..errors import unknown
-from ..system.locations import EVERYTHING, cache_root, file_sizes, unused
+from ..system.files import file_sizes
+from ..system.locations import cache_root
+from ..system.locks import EVERYTHING, unused
 
 _SHARED = {
     "uv": "downloads, which builds link to",
@@ -31,7 +33,8 @@ def clean(names: list[str], everything: bool) -> int:
     chosen = list(entries) if everything else [entry for name in names for entry in _matching(name, entries)]
     # A build's files are hard links into the downloads, so removing it alone would free almost nothing.
     implied = ["uv"] if "uv" in entries and "uv" not in chosen and builds.keys() & chosen else []
-    before, kept = shutil.disk_usage(root).free if entries else 0, []
+    free_before = shutil.disk_usage(root).free if entries else 0
+    kept = []
     for name in dict.fromkeys(chosen + implied):
         with unused(name if name in builds else EVERYTHING) as free:
             if free:
@@ -40,8 +43,9 @@ def clean(names: list[str], everything: bool) -> int:
             else:
                 kept.append(name)
         print(f"Removed {name}." if free else f"Kept {name}: a run or an open notebook is using it.")
-    print(f"Freed {max(0, shutil.disk_usage(root).free - before) / 1e9 if entries else 0:.1f} GB.")
-    return int(bool(set(kept) - set(implied)))
+    freed = max(0, shutil.disk_usage(root).free - free_before) if entries else 0
+    print(f"Freed {freed / 1e9:.1f} GB.")
+    return 1 if set(kept) - set(implied) else 0
 
 
 def _matching(name: str, entries: dict[str, Path]) -> list[str]:
@@ -60,7 +64,7 @@ def _list(entries: dict[str, Path]) -> None:
         on_disk |= sizes
         what = _SHARED.get(name) or ("a build" if (folder / READY).exists() else "an unfinished install")
         with unused(EVERYTHING if name in _SHARED else name) as free:
-            table.add_row(name, f"{sum(sizes.values()) / 1e9:.2f}", what + ", in use" * (not free))
+            table.add_row(name, f"{sum(sizes.values()) / 1e9:.2f}", what if free else f"{what}, in use")
     console = Console(width=1000, markup=False, highlight=False)
     if entries:
         console.print(table)

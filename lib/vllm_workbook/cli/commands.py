@@ -15,7 +15,7 @@ from rich.console import Console
 from rich.table import Table
 
 from ..catalogue.entries import defects
-from ..catalogue.release_map import published
+from ..catalogue.release_map import measured_verdicts
 from ..errors import InputError, WorkbookError
 
 
@@ -117,7 +117,7 @@ def list_defects(vllm: str | None) -> None:
 
         if Path(vllm).expanduser().exists() and not vllm[:1].isdigit():
             raise InputError(f"The map has only releases. To try that build: run --all --vllm {vllm} --no-fix")
-        release, verdicts = str(find_release(vllm)), published()
+        release, verdicts = str(find_release(vllm)), measured_verdicts()
         heading, column = f"On {release}", {name: verdicts.get((name, release), "not measured") for name in column}
     table = Table("Defect", heading, "Upstream", "What breaks", box=None, pad_edge=False)
     for defect in defects().values():

@@ -39,7 +39,7 @@ def _machine() -> Iterator[tuple[str, bool, str]]:
     glibc = platform.libc_ver()[1]
     fits = platform.machine() == "x86_64" and tuple(map(int, glibc.split(".")[:2] if glibc else [])) >= _OLDEST_GLIBC
     system = f"{platform.system()} on {platform.machine()}, glibc {glibc or 'absent'}"
-    yield "System", fits, system + "; the official wheels need Linux on x86_64 with glibc 2.28" * (not fits)
+    yield "System", fits, system if fits else f"{system}; the official wheels need Linux on x86_64 with glibc 2.28"
     builds = (
         "builds use it too" if sys.version_info < (3, 13) else "builds need 3.11 or 3.12, which uv finds or fetches"
     )

@@ -98,6 +98,7 @@ def finish(folder: Path, blank: Result, stopped: str | None) -> Result:
     if (path := folder / "notebook.ipynb").exists():
         notebook = nbformat.read(path, as_version=4)  # type: ignore[no-untyped-call]
         notebook.metadata.pop("papermill", None)  # it holds this machine's paths
+        notebook.metadata.pop("widgets", None)
         keep_stills(notebook)
         nbformat.write(notebook, path)  # type: ignore[no-untyped-call]
     write_page(folder)

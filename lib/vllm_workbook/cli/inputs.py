@@ -1,19 +1,17 @@
-"""What `run` and `check` share: taking patches in, and telling the user how it goes."""
+"""What `run` and `check` are given: a build, patches and tests."""
 
-import contextlib
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
 from ..builds.apply import apply_patches
+from ..builds.build import Build
 from ..builds.patches import Patch, read_patch, stored_names
 from ..builds.pull_request import fetch_pull_request, pull_request_number
 from ..builds.sources import Source, is_at_hand, obtain
+from ..builds.support import moved_hooks, untested
 from ..builds.upstream_tree import check_tests, tidy_paths
 from ..errors import InputError
-from ..results.result import Result
-from ..system.locations import progress
-from ..system.ticker import every
+from ..system.progress import progress
 
 
 def gather_patches(files: Sequence[str], pull_requests: Sequence[str]) -> list[Patch]:
@@ -25,10 +23,25 @@ def gather_patches(files: Sequence[str], pull_requests: Sequence[str]) -> list[P
     return [*map(fetch_pull_request, numbers), *own]
 
 
-def try_early(source: Source, patches: list[Patch]) -> None:
-    """Refuse patches that do not apply, if that can be known without an install."""
-    if patches and is_at_hand(source):
-        apply_patches(obtain(source), patches)
+class Patched:
+    """A build and the patches for it. Those that do not apply are refused as early as that can be known."""
+
+    def __init__(self, source: Source, patches: list[Patch]) -> None:
+        self.source, self.patches = source, patches
+        self._tried = bool(patches) and is_at_hand(source)
+        if self._tried:
+            apply_patches(obtain(source), patches)
+
+    def stock(self) -> Build:
+        """Install it if need be, and say what the workbook cannot vouch for."""
+        for caveat in untested(str(self.source.version)):
+            progress.print(f"Warning: {caveat}")
+        build = obtain(self.source)
+        for caveat in moved_hooks(build):
+            progress.print(f"Warning: {caveat}")
+        if not self._tried:
+            apply_patches(build, self.patches)
+        return build
 
 
 def gather_tests(given: Sequence[str], source: Source, patches: list[Patch], has_fix: bool) -> list[str]:
@@ -40,10 +53,6 @@ def gather_tests(given: Sequence[str], source: Source, patches: list[Patch], has
     return paths
 
 
-def patch_words(patches: list[Patch]) -> list[str]:
-    return [word for patch in patches for word in ("--patch", patch.name)]
-
-
 def copy_patches(patches: list[Patch], folder: Path) -> list[str]:
     """The notebook reads the copies, so it runs again from its folder and holds none of the user's paths."""
     paths = stored_names(patches)
@@ -51,29 +60,3 @@ def copy_patches(patches: list[Patch], folder: Path) -> list[str]:
         (folder / "patches").mkdir(exist_ok=True)
         (folder / path).write_bytes(patch.raw)
     return paths
-
-
-def short(path: Path) -> str:
-    return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
-
-
-def narrated(folder: Path, prefix: str = "") -> contextlib.AbstractContextManager[None]:
-    """Print the device and each arm as the notebook records them."""
-    said = set[str]()
-
-    def narrate() -> None:
-        with contextlib.suppress(OSError, ValueError):
-            result = Result.load(folder)
-            lines = {"device": f"  on {result.environment['Device']}"} if result.environment else {}
-            for arm in sorted(result.arms + result.extras + result.rechecks, key=lambda arm: arm.log):
-                if arm.purpose == "round":
-                    continue
-                role = "extra" if arm in result.extras else arm.role
-                detail = "" if arm.outcome == "healthy" else f": {arm.detail}"
-                lines[arm.log] = f"  {role:<7} {arm.title} ({arm.seconds:.0f} s) -> {arm.outcome}{detail}"
-            lines |= {found.logs[0]: f"  {found.summary}" for found in result.upstream_tests}
-            for key in [key for key in lines if key not in said]:
-                said.add(key)
-                progress.print(prefix + lines[key])
-
-    return every(0.5, narrate)

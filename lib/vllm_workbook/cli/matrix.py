@@ -5,8 +5,8 @@ from rich.table import Table
 
 from ..matrix.page import write_matrix
 from ..runner.devices import survey
-from ..system.locations import progress
-from .inputs import short
+from ..system.progress import progress
+from .narration import short
 from .ranges import RangeOptions, prepare
 from .workers import job_count, workers
 
@@ -21,7 +21,7 @@ def matrix(options: RangeOptions, jobs: int | None) -> int:
         for release in releases:
             grid.fill(subjects, release, executor, total)
             write_matrix(grid, names, list(map(str, releases)), options.command("matrix"))
-    grid.loans.settle()
+    grid.builds.settle()
 
     table = Table("Defect", *map(str, releases), box=None, pad_edge=False)
     for name in names:

@@ -1,6 +1,5 @@
 """What `matrix` and `bisect` share: their options, and checking them before anything slow starts."""
 
-import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,10 +7,11 @@ from ..builds.releases import Release, find_releases
 from ..errors import InputError
 from ..matrix.cells import Subject, read_subjects
 from ..matrix.grid import Grid
-from ..matrix.temporary_builds import Loans
+from ..matrix.temporary_builds import TemporaryBuilds
 from ..notebook.check import check_options
 from ..results.folders import take_alone
 from ..runner.devices import survey
+from .again import command_line
 
 
 @dataclass(frozen=True)
@@ -26,9 +26,8 @@ class RangeOptions:
     timeout: float | None
 
     def command(self, verb: str) -> str:
-        flags = {"--releases": self.releases, "--symptom": self.symptom, "--timeout": self.timeout}
-        words = [word for flag, value in flags.items() if value for word in (flag, str(value))]
-        return shlex.join(["vllm-workbook", verb, *(Path(name).name for name in self.names), *words])
+        options = [("--releases", self.releases), ("--symptom", self.symptom), ("--timeout", self.timeout)]
+        return command_line(verb, [Path(name).name for name in self.names], options)
 
 
 def prepare(options: RangeOptions, fewest_releases: int = 1) -> tuple[list[Subject], list[Release], Grid]:
@@ -41,7 +40,7 @@ def prepare(options: RangeOptions, fewest_releases: int = 1) -> tuple[list[Subje
     if len(releases) < fewest_releases:
         raise InputError(f"--releases {options.releases} is one release. Give a range, such as 0.28.0..0.35.0.")
     out = take_alone(options.out)
-    grid = Grid(out, Loans(out, options.disk), options.retry)
+    grid = Grid(out, TemporaryBuilds(out, options.disk), options.retry)
     grid.recall(subjects, releases)
-    grid.loans.check([each for each in releases if any((s.name, each) not in grid.results for s in subjects)])
+    grid.builds.check([each for each in releases if any((s.name, each) not in grid.results for s in subjects)])
     return subjects, releases, grid

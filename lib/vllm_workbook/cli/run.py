@@ -1,7 +1,6 @@
 """`run`: execute catalogued notebooks."""
 
 import os
-import shlex
 from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor
 from dataclasses import dataclass
@@ -11,9 +10,8 @@ from typing import Any
 from rich.console import Console
 from rich.table import Table
 
-from ..builds.apply import apply_patches
 from ..builds.patches import Patch, read_patch
-from ..builds.sources import Source, find, name_of, obtain
+from ..builds.sources import find, name_of
 from ..catalogue.entries import Defect, defects, find_defect_or_notebook
 from ..catalogue.parameters import declared, parse
 from ..errors import InputError, SetupError, unknown
@@ -22,8 +20,10 @@ from ..notebook.models import chosen_adapters, chosen_model
 from ..results.folders import claim, reserve
 from ..results.result import Result, Verdict
 from ..runner.devices import survey
-from ..system.locations import progress
-from .inputs import copy_patches, gather_patches, gather_tests, narrated, patch_words, short, try_early
+from ..system.progress import progress
+from .again import Option, command_line
+from .inputs import Patched, copy_patches, gather_patches, gather_tests
+from .narration import narrated, short
 from .upstream_cell import add_upstream_tests
 from .workers import job_count, workers
 
@@ -31,8 +31,7 @@ from .workers import job_count, workers
 @dataclass
 class Plan:
     defect: Defect
-    source: Source
-    patches: list[Patch]
+    build: Patched
     parameters: dict[str, Any]
     tests: list[str]
     command: str
@@ -74,7 +73,7 @@ def run_defects(
     with workers(count, devices[0]) as executor:
         futures = [executor.submit(_attempt, *pair, count > 1) for pair in zip(plans, folders, strict=True)]
         for plan, folder, future in zip(plans, folders, futures, strict=True):
-            row = plan.defect.id, str(plan.source.version)
+            row = plan.defect.id, str(plan.build.source.version)
             try:
                 verdict = future.result()
             except (InputError, OSError, BrokenExecutor) as error:
@@ -86,7 +85,7 @@ def run_defects(
                 statuses.append(2 if refused else 125)
             else:
                 table.add_row(*row, verdict, short(folder / "report.html"))
-                statuses.append(exit_status(verdict, own_fix=bool(plan.patches)))
+                statuses.append(exit_status(verdict, own_fix=bool(plan.build.patches)))
     Console(width=1000, markup=False, highlight=False).print("", table)
     # A definite failure outranks a defect that could not be judged.
     return next((status for status in (2, 1, 125) if status in statuses), 0)
@@ -103,8 +102,11 @@ def _plan(
         read_notebook(defect.own_notebook)
     own = {name: text for name, text in given if name in types}
     parameters = options | {name: parse(name, types[name][0], text) for name, text in own.items()}
-    for name in (parameters.keys() | {"patches"} if patches else parameters.keys()) - types.keys():
-        raise InputError(f"{defect.notebook.name} has no parameter {name}, so it cannot be set. Add it to its cell.")
+    needed = {*parameters, "patches"} if patches else set(parameters)
+    if lacking := needed - types.keys():
+        raise InputError(
+            f"{defect.notebook.name} has no parameter {min(lacking)}, so it cannot be set. Add it to its cell."
+        )
     if patches and parameters.get("fix") is False:
         raise InputError("--patch gives a fix to try and --no-fix forbids one. Choose one of them.")
     if parameters.get("timeout", 1) <= 0:
@@ -113,24 +115,19 @@ def _plan(
     source = find(parameters.get("vllm", defect.release))
     if "vllm" in parameters:
         parameters["vllm"] = name_of(source)
-    try_early(source, patches)
+    patched = Patched(source, patches)
     fix = patches or ([read_patch(defect.patch("fix", str(source.version)))] if defect.is_catalogued else [])
     tests = gather_tests(tests, source, fix, has_fix=parameters.get("fix") is not False)
 
-    words = [
-        "vllm-workbook",
-        "run",
-        defect.id if defect.is_catalogued else defect.notebook.name,
-        "--vllm",
-        parameters.get("vllm", defect.release),
+    again: list[Option] = [
+        ("--vllm", parameters.get("vllm", defect.release)),
+        *(("--patch", patch.name) for patch in patches),
+        ("--no-fix", parameters.get("fix") is False),
+        *(("-p", [name, text]) for name, text in own.items() if name not in ("vllm", "patches", "fix")),
+        ("--upstream-tests", tests),
     ]
-    words += patch_words(patches)
-    words += ["--no-fix"] * (parameters.get("fix") is False)
-    words += [
-        word for name, text in own.items() if name not in ("vllm", "patches", "fix") for word in ("-p", name, text)
-    ]
-    words += ["--upstream-tests", *tests] * bool(tests)
-    return Plan(defect, source, patches, parameters, tests, shlex.join(words))
+    command = command_line("run", [defect.id if defect.is_catalogued else defect.notebook.name], again)
+    return Plan(defect, patched, parameters, tests, command)
 
 
 def _fetch_models(plan: Plan) -> None:
@@ -151,8 +148,8 @@ def _fetch_models(plan: Plan) -> None:
 
 
 def _attempt(plan: Plan, folder: Path, beside_others: bool) -> Verdict:
-    progress.print(f"{plan.defect.id} on vLLM {plan.source.version}")
-    prefix = f"{plan.defect.id}:" * beside_others
+    progress.print(f"{plan.defect.id} on vLLM {plan.build.source.version}")
+    prefix = f"{plan.defect.id}:" if beside_others else ""
     result = _execute(plan, claim(folder), prefix)
     progress.print(f"{prefix}  {result.verdict}: {result.reason}")
     return result.verdict
@@ -164,7 +161,7 @@ def _execute(plan: Plan, folder: Path, prefix: str) -> Result:
     blank = Result(defect=plan.defect.id, title=plan.defect.title, command=plan.command)
     blank.save(folder)
     try:
-        build = obtain(plan.source)
+        build = plan.build.stock()
     except SetupError as error:
         return finish(folder, blank, str(error))
     if feature := plan.defect.missing_from(build):
@@ -172,9 +169,8 @@ def _execute(plan: Plan, folder: Path, prefix: str) -> Result:
         blank.save(folder)
         return finish(folder, blank, f"vLLM {build.version} has no {feature}, so there is nothing to try.")
     cwd = plan.defect.own_notebook and plan.defect.own_notebook.parent  # it may name files beside it
-    if plan.patches:
-        apply_patches(build, plan.patches)
-        copies = copy_patches(plan.patches, folder)
+    if plan.build.patches:
+        copies = copy_patches(plan.build.patches, folder)
         plan.parameters["patches"] = [os.path.relpath(folder / copy, (cwd or folder).resolve()) for copy in copies]
     with narrated(folder, prefix):
         notebook = read_notebook(plan.defect.notebook)

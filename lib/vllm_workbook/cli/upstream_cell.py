@@ -17,7 +17,8 @@ def add_upstream_tests(notebook: Any, paths: list[str]) -> None:
     for position, cell in reversed(list(enumerate(notebook.cells))):
         if cell.cell_type == "code" and (asked := re.search(r"(\w+)\.verdict\(\)", cell.source)):
             before = notebook.cells[position - 1]
-            position -= before.cell_type == "markdown" and before.source.startswith("## Verdict")
+            if before.cell_type == "markdown" and before.source.startswith("## Verdict"):
+                position -= 1
             notebook.cells[position:position] = [
                 cells.new_markdown_cell(_INTRODUCTION),  # type: ignore[no-untyped-call]
                 cells.new_code_cell(f"{asked[1]}.upstream_tests({paths!r})"),  # type: ignore[no-untyped-call]

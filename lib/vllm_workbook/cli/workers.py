@@ -23,7 +23,8 @@ def job_count(wanted: int | None, tasks: int, device: Device) -> int:
     if wanted is not None and wanted < 1:
         raise InputError(f"--jobs must be at least 1, not {wanted}.")
     limits = [len(os.sched_getaffinity(0)), psutil.virtual_memory().available // _MEMORY_OF_A_JOB]
-    limits += [len(device.gpus) // _GPUS_OF_A_JOB] if device.kind == "cuda" else []
+    if device.kind == "cuda":
+        limits.append(len(device.gpus) // _GPUS_OF_A_JOB)
     return max(1, min(tasks, wanted or min(limits)))
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from ..builds.build import Build
 from ..builds.sources import Source, find, obtain
+from ..builds.support import moved_hooks, untested
 from ..catalogue.entries import Defect
 from ..errors import InputError, SetupError
 from ..judging.arms import compare_with_canary, judge_arm, may_be_the_symptom, settle
@@ -24,7 +25,9 @@ from ..results.run import Run
 from ..runner.choice import choose_device
 from ..runner.devices import survey
 from ..runner.run import Setting, file_clock
-from ..system.locations import cache_folder, hold
+from ..system.locations import cache_folder
+from ..system.locks import hold
+from ..system.progress import progress
 from .canary import canary
 from .fix import MISFIT, Fix, refuse_same_builds
 from .records import Records, without_secrets
@@ -51,7 +54,9 @@ class Experiment:
         self.result = Result(defect=name, title=title, started=datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"))
         self.records, self.timeout = Records(self.folder, self.result), timeout
         self.records.reopen()
+        self._warn(untested(str(self.source.version)))
         self.stock = obtain(self.source)
+        self._warn(moved_hooks(self.stock))
         integrity = self.stock.check_integrity()
         self.device = choose_device(device, self.stock, self.folder / "logs/gpu-trial.log", most_gpus)
         self.fix = Fix(self.stock)
@@ -78,6 +83,7 @@ class Experiment:
         other = obtain(source)
         refuse_same_builds(self.stock, other)
         other.check_integrity()
+        self._warn(untested(other.version) + moved_hooks(other))
         if self.device.kind == "cuda" and other.python != self.stock.python:
             choose_device("cuda", other, self.folder / "logs/gpu-trial-fixed.log", most_gpus=None)
         self.result.environment["Fixed build"] = f"{other.version}: {other.origin}"
@@ -110,8 +116,9 @@ class Experiment:
         ran = subject.run(Setting(build, device, log, self.timeout, trace, self._first_run, number))
         arm = self._judged(role, label, subject, build, ran, log, trace)
         arm.number = number
-        if ran.starting_engine and not (arm.named and self.result.script is None):  # a notebook has its controls
-            self._consult_canary(arm, tuple(ran.starting_engine["sizes"]))
+        engine = ran.starting_engine
+        if engine and not (arm.named and self.result.script is None):  # a notebook has its controls
+            self._consult_canary(arm, (engine.tensor_size, engine.pipeline_size))
         return arm, ran
 
     def not_run(self, role: Role, label: str, subject: Subject, why: str) -> tuple[ArmRecord, Run]:
@@ -120,22 +127,26 @@ class Experiment:
         return self._judged(role, label, subject, self.stock, ran, log, None), ran
 
     def add(self, arm: ArmRecord, extra: bool = False) -> None:
-        """An `extra` has no say in the verdict."""
+        """An `extra` has no say in the verdict, and leaves one that was reached as it is."""
         if extra:
             self.result.extras.append(arm)
-            settle([*self.result.arms, arm], self.timeout)
-        else:
-            # A reversal must come after the last fixed run, and what is expected is the latest word on it.
-            self.result.rechecks = [run for run in self.result.rechecks if run.inputs != arm.inputs]
-            superseded = {other.log for other in self.result.arms if _is_superseded(other, arm)}
-            self.drop(lambda other: other.log in superseded)
-            self.result.arms.append(arm)
+            settle([*(other.model_copy() for other in self.result.arms), arm], self.timeout)
+            self.records.save()
+            return
+        # A reversal must come after the last fixed run, and what is expected is the latest word on it.
+        self.result.rechecks = [run for run in self.result.rechecks if run.inputs != arm.inputs]
+        superseded = {other.log for other in self.result.arms if _is_superseded(other, arm)}
+        self.drop(lambda other: other.log in superseded)
+        self.result.arms.append(arm)
         self._save()
 
     def drop(self, is_outdated: Callable[[ArmRecord], bool]) -> None:
         result = self.result
-        result.arms = [arm for arm in result.arms if not is_outdated(arm)]
         result.extras = [arm for arm in result.extras if not is_outdated(arm)]
+        if not any(map(is_outdated, result.arms + result.rechecks)):
+            self.records.save()
+            return
+        result.arms = [arm for arm in result.arms if not is_outdated(arm)]
         kept = {arm.inputs for arm in result.arms}
         result.rechecks = [
             run for run in result.rechecks if run.purpose == "canary" or (run.inputs in kept and not is_outdated(run))
@@ -223,6 +234,12 @@ class Experiment:
         result.arms = [arm for arm in result.arms if arm.role != "fixed"]
         result.rechecks = [run for run in result.rechecks if run.purpose == "canary"]
         self._save()
+
+    def _warn(self, caveats: list[str]) -> None:
+        for caveat in caveats:
+            if caveat not in self.result.caveats:
+                self.result.caveats.append(caveat)
+                progress.print(f"Warning: {caveat}")
 
     def _save(self) -> None:
         settle(self.result.arms + self.result.rechecks, self.timeout)

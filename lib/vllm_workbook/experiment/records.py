@@ -1,6 +1,5 @@
 """The result folder of an experiment: what each run leaves there, and which of it still counts."""
 
-import hashlib
 import itertools
 import re
 from collections.abc import Callable
@@ -8,11 +7,13 @@ from pathlib import Path
 
 from ..builds.build import Build
 from ..builds.patches import Patch, stored_names
+from ..inside.events import BuildSeen, Overridden, StandInUsed, TraceFailed
 from ..judging.causes import with_next_step
 from ..judging.verdict import Decision
 from ..results.redact import hide_own_secrets, redact_tree, redactor
 from ..results.result import ArmRecord, PatchRecord, Result
 from ..results.run import Run
+from ..system.files import sha256_of
 
 _VALUE_IN_RESULT = 20_000  # characters
 
@@ -52,22 +53,25 @@ class Records:
 
     def describe(self, arm: ArmRecord, ran: Run, build: Build, trace: Path | None) -> None:
         """Fill in the facts that need no judging."""
-        seen = ran.identity
-        arm.vllm, arm.versions = seen.get("vllm"), seen.get("versions", {})
-        arm.imported_from = self.clean(seen.get("package", ""))
-        arm.patched_files = {name: sha for name, sha in seen.get("hashes", {}).items() if name in build.patched_names}
+        if seen := ran.first(BuildSeen):
+            arm.vllm, arm.versions, arm.imported_from = seen.version, seen.versions, self.clean(seen.package)
+            arm.patched_files = {name: sha for name, sha in seen.hashes.items() if name in build.patched_names}
         arm.seconds, arm.warm, arm.hash_seed = round(ran.seconds, 1), ran.warm, ran.hash_seed
-        arm.stand_ins = sorted(set(ran.events.get("stand-in", [])))
-        arm.overrides = sorted(set(ran.events.get("override", [])))
+        arm.stand_ins = sorted({used.name for used in ran.all(StandInUsed)})
+        arm.overrides = sorted({change.what for change in ran.all(Overridden)})
         if self.result.script is None:
             arm.value = ran.value if len(str(ran.value)) <= _VALUE_IN_RESULT else "(too long to store)"
-        if trace and trace.exists() and "trace-error" not in ran.events:
+        if trace and trace.exists() and not ran.has(TraceFailed):
             arm.trace = self._seal(trace)
 
     def conclude(self, decision: Decision) -> None:
         result = self.result
         result.verdict, result.reason, result.cause = decision.verdict, decision.reason, decision.cause
         result.evidence = decision.evidence
+        self.save()
+
+    def save(self) -> None:
+        result = self.result
         result.files = {name: self._digests[name] for name in [*result.named_files(), *self._sources]}
         result.save(self.folder)
 
@@ -83,8 +87,7 @@ class Records:
 
     def _seal(self, path: Path) -> str:
         name = str(path.relative_to(self.folder))
-        with path.open("rb") as file:
-            self._digests[name] = hashlib.file_digest(file, "sha256").hexdigest()
+        self._digests[name] = sha256_of(path)
         return name
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from ..builds.build import Build
 from ..inside import settings
+from ..inside.events import EngineStart
 from ..judging.blame import Question
 from ..judging.expectations import ANYTHING, Symptom
 from ..results.result import Level
@@ -87,7 +88,7 @@ class ScriptSubject:
         return self.runner.run(setting)
 
     def level_of(self, ran: Run) -> Level:
-        return "engine" if "engine" in ran.events else "component"
+        return "engine" if ran.has(EngineStart) else "component"
 
     def engine_arguments(self, build: Build, device: Device) -> list[dict[str, Any]]:
         return []

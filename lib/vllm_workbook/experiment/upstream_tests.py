@@ -7,6 +7,7 @@ from pathlib import Path
 from ..builds.build import Build
 from ..builds.sources import Source
 from ..builds.upstream_tree import lay_tests
+from ..inside.events import TestEnded, TestRaised, TestStarted
 from ..judging.blame import Question, blame
 from ..judging.causes import CAUSES
 from ..judging.upstream import Results, compare
@@ -57,10 +58,10 @@ def _tested(ran: Run, experiment: Experiment) -> Results:
     tested = Results()
     if ran.ending in ("aborted", "wrong-build"):
         return tested
-    results = ran.events.get("test", [])
+    results = ran.all(TestEnded)
     tested.excused.update({test: f"it was {how}" for test, how in results if how in ("skipped", "expected to fail")})
     question = Question(device=experiment.device.kind, patched=experiment.patched_files())
-    for test, error in ran.events.get("test-error", []):
+    for test, error in ran.all(TestRaised):
         cause = blame(failure := Failure(**error), question)
         if cause in _EXCUSES:
             tested.excused[test] = CAUSES[cause].meaning
@@ -68,7 +69,7 @@ def _tested(ran: Run, experiment: Experiment) -> Results:
             (tested.misfit if cause in _MISFITS else tested.failed)[test] = experiment.records.clean(str(failure))[:200]
     explained = tested.excused.keys() | tested.misfit.keys() | tested.failed.keys()
     tested.failed.update({test: "" for test, result in results if result != "passed" and test not in explained})
-    if ran.ending == "died" and ran.status != -signal.SIGKILL:
-        tested.failed.update(dict.fromkeys(ran.events.get("test-start", [])[-1:], ran.detail))
+    if ran.ending == "died" and ran.status != -signal.SIGKILL and ran.has(TestStarted):
+        tested.failed[ran.all(TestStarted)[-1].test] = ran.detail
     tested.passed.update({test for test, result in results if result == "passed"} - explained - tested.failed.keys())
     return tested

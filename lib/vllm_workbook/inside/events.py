@@ -1,17 +1,21 @@
-"""Reports from any of an arm's processes, written at once so that they survive a crash."""
+"""What an arm's processes report to the host. Each event is written at once, so that it survives a crash."""
 
 import json
 import os
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 EVENTS_FILE = "WORKBOOK_EVENTS"
 
+# What became of an exception. "fatal" ended a process or a test, and "lost" a thread, a task or a worker.
+# A "future" holds it until someone asks. "printed" is known only from the log.
+Fate = Literal["fatal", "lost", "future", "logged", "caught", "printed"]
 
-def emit(kind: str, data: Any) -> None:
+
+def emit(event: tuple[Any, ...]) -> None:
     path = os.environ.get(EVENTS_FILE)
     if path is None:
         return
-    line = json.dumps([kind, data]) + "\n"
+    line = json.dumps([type(event).__name__, event]) + "\n"
     # One appending write keeps the lines of different workers apart.
     descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
     try:
@@ -21,10 +25,193 @@ def emit(kind: str, data: Any) -> None:
 
 
 def record(name: str, value: Any) -> None:
-    """Append a JSON value to the arm's `records[name]`, which is kept even if the scenario then raises."""
-    emit("record", [name, value])
+    """Keep a value for the notebook, even if the scenario then raises.
+
+    Args:
+        name: Where the notebook finds it. `arm.records[name]` lists the values in order.
+        value: Any JSON data.
+    """
+    emit(Recorded(name, value))
 
 
 def precondition(claim: str, held: object) -> None:
-    """Say whether the trigger was reached. A healthy run that never reached it proves nothing."""
-    emit("precondition", [claim, bool(held)])
+    """Say whether the trigger was reached. A healthy run that never reached it proves nothing.
+
+    Args:
+        claim: Words that complete "it was seen that ...".
+        held: True if the engine really did that. Read it from the engine or the trace, not from the arguments.
+    """
+    emit(Precondition(claim, bool(held)))
+
+
+# From a scenario
+
+
+class Recorded(NamedTuple):
+    name: str
+    value: Any
+
+
+class Precondition(NamedTuple):
+    claim: str
+    held: bool
+
+
+class Stalled(NamedTuple):
+    detail: str
+
+
+# What ran
+
+
+class BuildSeen(NamedTuple):
+    version: str
+    device: str
+    package: str
+    hashes: dict[str, str | None]  # of the patched files
+    versions: dict[str, str]  # of Python and the main libraries
+
+
+class VllmCalled(NamedTuple):
+    pass
+
+
+class EngineStart(NamedTuple):
+    device: str
+    tensor_size: int
+    pipeline_size: int
+    finished: bool
+
+
+class LineRan(NamedTuple):
+    file: str
+    line: int  # 0 for a file that is watched only for being loaded
+
+
+class LibrariesImported(NamedTuple):
+    modules: list[str]
+
+
+class FileBorrowed(NamedTuple):
+    """The run read a file that an earlier run wrote."""
+
+    path: str
+    digest: str
+
+
+class NeighbourRead(NamedTuple):
+    name: str  # relative to the script's folder
+
+
+# What went wrong
+
+
+class ErrorSeen(NamedTuple):
+    failure: dict[str, Any]
+    fate: Fate
+    in_main: bool
+    is_broad: bool = False  # caught by a handler that takes any exception
+    test: str = ""
+    in_fixture: bool = False
+    key: str = ""  # of a future
+    calls_before: int = 0  # the host counts these
+
+
+class FutureRead(NamedTuple):
+    key: str
+
+
+class UsageRefused(NamedTuple):
+    message: str
+    has_engine_options: bool
+    in_main: bool
+
+
+class ChildKilled(NamedTuple):
+    pid: int
+
+
+class KillSent(NamedTuple):
+    pid: int  # 0 for a whole group
+
+
+class ChildExited(NamedTuple):
+    status: str
+
+
+# What the workbook changed, or failed at
+
+
+class StandInUsed(NamedTuple):
+    name: str
+
+
+class Overridden(NamedTuple):
+    what: str
+
+
+class TakenAway(NamedTuple):
+    feature: str
+
+
+class CacheCapped(NamedTuple):
+    """The machine's memory, and not the model, set the size of the KV cache."""
+
+
+class HookFailed(NamedTuple):
+    detail: str
+
+
+class TraceFailed(NamedTuple):
+    detail: str
+
+
+# A script's own checks
+
+
+class ChecksFound(NamedTuple):
+    can_fail: bool = True
+    asserts: int = 0
+
+
+class CheckSeen(NamedTuple):
+    state: Literal["due", "passed", "failed"]
+    line: int
+
+
+class GpuGuard(NamedTuple):
+    line: int
+    calls_before: int = 0  # the host counts these
+
+
+# pytest
+
+
+class PytestStarted(NamedTuple):
+    pass
+
+
+class TestsCollected(NamedTuple):
+    number: int
+
+
+class TestStarted(NamedTuple):
+    test: str
+
+
+class TestEnded(NamedTuple):
+    test: str
+    result: str
+
+
+class TestRaised(NamedTuple):
+    test: str
+    failure: dict[str, Any]
+
+
+class TestReturned(NamedTuple):
+    test: str
+
+
+class TestReplaced(NamedTuple):
+    name: str

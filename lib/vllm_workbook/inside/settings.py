@@ -1,48 +1,50 @@
-"""Every setting that depends on the device or the release. docs/devices.md gives the reasons in full."""
+"""The variables and engine arguments that each device needs. docs/devices.md gives the reasons in full."""
 
-import re
 from typing import Any
+
+from .compat import (
+    HAS_ONLY_THE_V2_RUNNER,
+    NEEDS_CPU_BLOCKS_OF_32,
+    NEEDS_TRITON_ON_CPU,
+    SIZES_CPU_CACHE_IN_BYTES,
+    TAKES_BACKEND_AS_ARGUMENT,
+    UNBINDS_THREADS_WITH_NOBIND,
+    at_least,
+)
 
 CACHE_BYTES = 2**24
 GPU_SHARE = 0.05
 
 
-def release_of(version: str) -> tuple[int, ...]:
-    return tuple(int(number) for number in re.findall(r"\d+", version)[:3])
-
-
-def needs_legacy_platform(version: str) -> bool:
-    """Whether CPU attention needs a backend of ours, because the release's own calls other ops than we have."""
-    return release_of(version) < (0, 12)
-
-
 def smallest_block(device: str, version: str) -> int:
-    return 32 if device == "cpu" and release_of(version) >= (0, 29) else 16
+    return 32 if device == "cpu" and at_least(version, NEEDS_CPU_BLOCKS_OF_32) else 16
 
 
 def common_variables(device: str) -> dict[str, str]:
     """What holds for scenarios and users' scripts alike."""
-    return {
+    variables = {
         "VLLM_NO_USAGE_STATS": "1",
         # Otherwise vLLM and its collectives look for an outside address, and listen on it.
         "VLLM_HOST_IP": "127.0.0.1",
         "GLOO_SOCKET_IFNAME": "lo",
         "HUMMING_DISABLE_PARALLEL_BUILD": "1",  # or importing vLLM starts compilers in the background
-    } | ({"NCCL_SOCKET_IFNAME": "lo", "CUDA_DEVICE_ORDER": "PCI_BUS_ID"} if device == "cuda" else {})
+    }
+    if device == "cuda":
+        variables |= {"NCCL_SOCKET_IFNAME": "lo", "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+    return variables
 
 
 def cpu_variables(version: str, interpret_triton: bool) -> dict[str, str]:
-    release = release_of(version)
     variables = {
         "VLLM_TARGET_DEVICE": "cpu",
         "CUDA_VISIBLE_DEVICES": "-1",  # hides any GPU, and vLLM then does without Triton
         "TORCH_COMPILE_DISABLE": "1",
         "OMP_NUM_THREADS": "1",  # which also makes forking safe
-        "VLLM_CPU_OMP_THREADS_BIND": "all" if release < (0, 11, 1) else "nobind",
+        "VLLM_CPU_OMP_THREADS_BIND": "nobind" if at_least(version, UNBINDS_THREADS_WITH_NOBIND) else "all",
     }
-    if release < (0, 28):
+    if not at_least(version, SIZES_CPU_CACHE_IN_BYTES):
         variables["VLLM_CPU_KVCACHE_SPACE"] = "1"
-    elif interpret_triton or release >= (0, 32):
+    elif interpret_triton or at_least(version, NEEDS_TRITON_ON_CPU):
         # vLLM keeps Triton without a GPU only if the list of GPUs is empty.
         variables |= {"TRITON_INTERPRET": "1", "CUDA_VISIBLE_DEVICES": ""}
     return variables
@@ -62,10 +64,10 @@ def environment(device: str, version: str, wanted: dict[str, str]) -> dict[str, 
             "TRITON_F32_DEFAULT": "ieee",  # TF32 could change tokens
             "VLLM_WORKER_MULTIPROC_METHOD": "spawn",
         }
-        if release_of(version) < (0, 13):
+        if not at_least(version, TAKES_BACKEND_AS_ARGUMENT):
             variables["VLLM_ATTENTION_BACKEND"] = "TRITON_ATTN"
     variables |= wanted
-    if release_of(version) >= (0, 34):  # V2 is the only runner
+    if at_least(version, HAS_ONLY_THE_V2_RUNNER):
         del variables["VLLM_USE_V2_MODEL_RUNNER"]
     return variables
 
@@ -79,6 +81,6 @@ def engine_arguments(device: str, version: str, wanted: dict[str, Any]) -> dict[
     }
     if device == "cpu":
         arguments["compilation_config"] = {"custom_ops": ["none"]}
-    elif release_of(version) >= (0, 13):
+    elif at_least(version, TAKES_BACKEND_AS_ARGUMENT):
         arguments["attention_backend"] = "TRITON_ATTN"  # takes float32, small heads and a T4
     return arguments | wanted

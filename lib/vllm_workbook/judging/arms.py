@@ -2,6 +2,21 @@
 
 from collections.abc import Sequence
 
+from ..inside.events import (
+    CheckSeen,
+    ChecksFound,
+    ChildExited,
+    FileBorrowed,
+    GpuGuard,
+    HookFailed,
+    LineRan,
+    Precondition,
+    TakenAway,
+    TestEnded,
+    TestReplaced,
+    TestReturned,
+    TraceFailed,
+)
 from ..results.result import ArmRecord, Outcome, Survived
 from ..results.run import Run
 from .blame import Question, lost_contact
@@ -23,24 +38,28 @@ def judge_arm(arm: ArmRecord, run: Run, log: str, question: Question) -> None:
     )
     arm.cause, arm.named, arm.called = finding.cause, finding.named, finding.called
     arm.failure, arm.signature = finding.failure, finding.signature
-    for claim, held in run.events.get("precondition", []):
+    for claim, held in run.all(Precondition):
         arm.preconditions[claim] = arm.preconditions.get(claim, False) or held
     lines: dict[str, set[int]] = {}
-    for name, line in run.events.get("line", []):
+    for name, line in run.all(LineRan):
         lines.setdefault(name, set()).add(line)
     arm.lines = {name: sorted(numbers) for name, numbers in lines.items()}
-    arm.borrowed = sorted({(name, digest) for name, digest in run.events.get("borrowed", [])})
-    arm.tests = [(test, result) for test, result in run.events.get("test", [])]
-    checks = run.events.get("checks", [{"asserts": 0, "can_fail": True}])[0]
-    made = {*run.events.get("check-passed", []), *run.events.get("check-failed", [])}
-    if checks["asserts"] and not made:
+    arm.borrowed = sorted({(name, digest) for name, digest in run.all(FileBorrowed)})
+    arm.tests = [(test, result) for test, result in run.all(TestEnded)]
+    checks = run.first(ChecksFound) or ChecksFound()
+    made = _check_lines(run, "passed") | _check_lines(run, "failed")
+    if checks.asserts and not made:
         arm.skipped_check = "none of its asserts ran"
-    elif due := set(run.events.get("check-due", [])) - made:
+    elif due := _check_lines(run, "due") - made:
         arm.skipped_check = f"the assert on line {min(due)} never ran, because its loop was empty"
-    arm.checks_nothing = not checks["can_fail"] and question.symptom is None
+    arm.checks_nothing = not checks.can_fail and question.symptom is None
     arm.survived = _survived(run, question)
     arm.left_out = _left_out(run, arm) if finding.cause == "passed" else []
     arm.warning = _warning(run, arm, finding, question)
+
+
+def _check_lines(run: Run, state: str) -> set[int]:
+    return {check.line for check in run.all(CheckSeen) if check.state == state}
 
 
 def _survived(run: Run, question: Question) -> list[Survived]:
@@ -61,14 +80,15 @@ def _survived(run: Run, question: Question) -> list[Survived]:
 def _left_out(run: Run, arm: ArmRecord) -> list[str]:
     parts = [f"the test {test} was {result}" for test, result in arm.tests if result != "passed"]
     parts += [
-        f"the test {test} returns a value or a coroutine, which pytest ignores"
-        for test in run.events.get("test-returned", [])
+        f"the test {test} returns a value or a coroutine, which pytest ignores" for (test,) in run.all(TestReturned)
     ]
-    parts += [f"line {guard['line']} takes another way without a GPU" for guard in run.events.get("gpu-guard", [])]
-    parts += [f"CPU mode took away {feature}" for feature in run.events.get("taken-away", [])]
-    parts += [f"two tests are named {name}, so the first never ran" for name in run.events.get("test-replaced", [])]
-    parts += [f"the check on line {line} failed, and that was swallowed" for line in run.events.get("check-failed", [])]
-    parts += [f"a child exited with {status!r}, and that was ignored" for status in run.events.get("child-exit", [])]
+    parts += [f"line {guard.line} takes another way without a GPU" for guard in run.all(GpuGuard)]
+    parts += [f"CPU mode took away {taken.feature}" for taken in run.all(TakenAway)]
+    parts += [f"two tests are named {twin.name}, so the first never ran" for twin in run.all(TestReplaced)]
+    parts += [
+        f"the check on line {line} failed, and that was swallowed" for line in sorted(_check_lines(run, "failed"))
+    ]
+    parts += [f"a child exited with {child.status!r}, and that was ignored" for child in run.all(ChildExited)]
     if arm.skipped_check:
         parts.append(arm.skipped_check)
     unheeded = lost_errors(run) + [each for each in run.errors if each.fate == "fatal"]
@@ -83,12 +103,12 @@ def _left_out(run: Run, arm: ArmRecord) -> list[str]:
 
 
 def _warning(run: Run, arm: ArmRecord, finding: Finding, question: Question) -> str:
-    if faults := run.events.get("trace-error"):
-        return f"it could not be traced ({faults[0]})"
+    if untraced := run.first(TraceFailed):
+        return f"it could not be traced ({untraced.detail})"
     if finding.cause != "passed":
         return ""
-    if faults := run.events.get("hook-error"):
-        return f"one of the workbook's hooks failed on {faults[0]}"
+    if hook := run.first(HookFailed):
+        return f"one of the workbook's hooks failed on {hook.detail}"
     if question.symptom is not None:
         return ""
     advice = "if that is the defect, name it with --symptom"

@@ -4,6 +4,19 @@ import re
 import signal
 from dataclasses import dataclass, replace
 
+from ..inside.events import (
+    CacheCapped,
+    ChildKilled,
+    FutureRead,
+    GpuGuard,
+    HookFailed,
+    KillSent,
+    PytestStarted,
+    Stalled,
+    TestEnded,
+    TestsCollected,
+    UsageRefused,
+)
 from ..results.failures import Failure
 from ..results.output import tidy
 from ..results.run import Run, Sighting
@@ -44,8 +57,8 @@ def judge_run(run: Run, log: str, question: Question) -> Finding:
     finding = _against_symptom(finding, log, question)
     if finding.cause == "passed":
         return finding
-    if faults := run.events.get("hook-error"):
-        return Finding("workbook", f"{finding.detail}, after our hook failed on {faults[0]}", finding.failure)
+    if hook := run.first(HookFailed):
+        return Finding("workbook", f"{finding.detail}, after our hook failed on {hook.detail}", finding.failure)
     if not finding.called and (finding.named or CAUSES[finding.cause].kind is Kind.VLLMS):
         return Finding("not-called", finding.detail, finding.failure)
     return finding
@@ -53,7 +66,7 @@ def judge_run(run: Run, log: str, question: Question) -> Finding:
 
 def lost_errors(run: Run) -> list[Sighting]:
     """Exceptions that ended a thread, a task or a worker, and that nobody asked for."""
-    read = set(run.events.get("future-read", []))
+    read = {future.key for future in run.all(FutureRead)}
     return [each for each in run.errors if each.fate == "lost" or (each.fate == "future" and each.key not in read)]
 
 
@@ -71,7 +84,7 @@ def _explain(run: Run, log: str, question: Question) -> Finding:
     finding = ending if culprit is None else _blamed(culprit, run, log, question)
     if CAUSES[finding.cause].kind is Kind.NOT_VLLMS and finding.cause not in ("no-test-ran", "not-called"):
         return finding
-    if finding.cause == "vllm-exception" and "collected" not in run.events:
+    if finding.cause == "vllm-exception" and not run.has(TestsCollected):
         return finding
     # vLLM did not raise it, so anything else that went wrong may be the real cause.
     return _spoiled(run, question, has_failed=True) or _obstacle(run, finding) or finding
@@ -84,8 +97,8 @@ def _ending(run: Run, log: str, question: Question) -> Finding:
     if run.ending != "returned":
         return Finding("crash", run.detail)
     if not question.is_script:
-        if stalls := run.events.get("stall"):
-            return Finding("stall", stalls[0])
+        if stall := run.first(Stalled):
+            return Finding("stall", stall.detail)
         if wrong := mismatches(question.expected, run.value):
             more = f" (and {len(wrong) - 1} more)" if len(wrong) > 1 else ""
             return Finding("wrong-answer", f"wrong answer: {wrong[0]}{more}")
@@ -94,8 +107,8 @@ def _ending(run: Run, log: str, question: Question) -> Finding:
     detail = f"exit status {run.value}" + (f" after: {last_line}" if last_line and run.value else "")
     if run.value == _CANNOT_JUDGE:
         return Finding("declined", detail)
-    if "pytest" in run.events:
-        results = {result for _, result in run.events.get("test", [])}
+    if run.has(PytestStarted):
+        results = {test.result for test in run.all(TestEnded)}
         if run.value in (0, 5) and "passed" not in results:
             return Finding("no-test-ran", "every test was skipped" if results else "it collected no test")
         if run.value != 0 and "failed" not in results:
@@ -133,7 +146,7 @@ def _given_up_on(run: Run, question: Question) -> Sighting | None:
 
 def _blamed(error: Sighting, run: Run, log: str, question: Question) -> Finding:
     failure, cause = error.failure, blame(error.failure, question)
-    if "True" in run.events.get("cache-capped", []) and failure.owner == "vllm" and "KV cache" in failure.message:
+    if run.has(CacheCapped) and failure.owner == "vllm" and "KV cache" in failure.message:
         cause = "machine"
     elif failure.is_wrapper and cause not in ("cpu-mode", "machine"):
         cause = "crash" if "Fatal Python error" in log else "engine-vanished"
@@ -166,25 +179,25 @@ def _obstacle(run: Run, finding: Finding) -> Finding | None:
     """What stood in a failed run's way, and raised no exception."""
     if finding.cause == "vllm-exception":
         return None
-    kills = set(run.events.get("kills", []))
-    if 0 not in kills and set(run.events.get("killed", [])) - kills:
+    kills = {kill.pid for kill in run.all(KillSent)}
+    if 0 not in kills and {child.pid for child in run.all(ChildKilled)} - kills:
         return Finding("killed", f"a child got SIGKILL, perhaps for lack of memory: {finding.detail}", finding.failure)
     exited = (finding.failure is None and run.value == 2) or (finding.failure and finding.failure.type == "SystemExit")
-    for refusal in run.events.get("usage", []):
-        if exited or not refusal["in_main"]:
-            return Finding(_cause_of_refusal(refusal["message"], refusal["has_engine_options"]), refusal["message"])
-    for guard in run.events.get("gpu-guard", []):
-        if guard["calls_before"] == run.calls:
-            return Finding("needs-gpu", f"line {guard['line']} takes another way without one: {finding.detail}")
+    for refusal in run.all(UsageRefused):
+        if exited or not refusal.in_main:
+            return Finding(_cause_of_refusal(refusal), refusal.message)
+    for guard in run.all(GpuGuard):
+        if guard.calls_before == run.calls:
+            return Finding("needs-gpu", f"line {guard.line} takes another way without one: {finding.detail}")
     if run.starting_engine and finding.cause == "own-check":
         return replace(finding, cause="engine-not-ready")
     return None
 
 
-def _cause_of_refusal(message: str, has_engine_options: bool) -> str:
-    if not has_engine_options or message.startswith("the following arguments are required"):
+def _cause_of_refusal(refusal: UsageRefused) -> str:
+    if not refusal.has_engine_options or refusal.message.startswith("the following arguments are required"):
         return "usage"
-    return "interface" if message.startswith("unrecognized arguments") else "value-refused"
+    return "interface" if refusal.message.startswith("unrecognized arguments") else "value-refused"
 
 
 def _against_symptom(finding: Finding, log: str, question: Question) -> Finding:

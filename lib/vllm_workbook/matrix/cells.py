@@ -31,9 +31,11 @@ class Subject:
 
 def read_subjects(names: list[str], symptom: str | None, device: str | None, timeout: float | None) -> list[Subject]:
     """Every catalogued defect, if there are no names."""
-    flags = tuple(
-        word for pair in {"--device": device, "--timeout": timeout}.items() if pair[1] for word in map(str, pair)
-    )
+    flags: tuple[str, ...] = ()
+    if device:
+        flags += ("--device", device)
+    if timeout:
+        flags += ("--timeout", str(timeout))
     subjects = list(dict.fromkeys(_subject(name, symptom, flags) for name in names or defects()))
     if len({subject.name for subject in subjects}) < len(subjects):
         raise InputError("Two of these have one name, and would share a row. Rename one, or run them apart.")
@@ -49,8 +51,9 @@ def _subject(name: str, symptom: str | None, flags: tuple[str, ...]) -> Subject:
         watched = () if symptom is None else (f"--symptom={symptom}",)
         return Subject(script.path.name, ("check", str(script.path), *watched, *flags), script.text, script.path)
     defect = find_defect_or_notebook(name)
-    for parameter in sorted({"fix", *(flag[2:] for flag in flags[::2])} - declared(defect.notebook).keys()):
-        raise InputError(f"{defect.notebook.name} has no parameter {parameter}. Add it to its cell.")
+    needed = {"fix", *(flag.removeprefix("--") for flag in flags[::2])}
+    if lacking := needed - declared(defect.notebook).keys():
+        raise InputError(f"{defect.notebook.name} has no parameter {min(lacking)}. Add it to its cell.")
     cells = json.loads(defect.notebook.read_bytes())["cells"]
     code = json.dumps(["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"])
     return Subject(defect.id, ("run", str(defect.own_notebook or defect.id), "--no-fix", *flags), code)
@@ -99,7 +102,8 @@ class Cell:
 
     def _fingerprint(self) -> str:
         facts = [self.subject.command[2:], self.subject.source, importlib.metadata.version("vllm-workbook")]
-        facts += ["cold"] * must_start_cold()
+        if must_start_cold():
+            facts.append("cold")
         return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
 
     def _same_neighbours(self) -> bool:

@@ -9,9 +9,9 @@ from ..builds.releases import Release
 from ..catalogue.release_map import LACKS_FEATURE
 from ..errors import SetupError
 from ..results.result import Result
-from ..system.locations import progress
+from ..system.progress import progress
 from .cells import Cell, Subject
-from .temporary_builds import Loans
+from .temporary_builds import TemporaryBuilds
 
 DEFINITE = ("reproduced", "not-reproduced")
 
@@ -30,7 +30,7 @@ def _as_they_end(cells: list[Cell], executor: Executor) -> Iterator[tuple[Cell, 
 @dataclass
 class Grid:
     out: Path
-    loans: Loans
+    builds: TemporaryBuilds
     retry: bool = False  # cells that ended inconclusive
     results: dict[tuple[str, Release], Result] = field(default_factory=dict)
 
@@ -45,7 +45,7 @@ class Grid:
         if not cells:
             return
         try:
-            with self.loans.build(release):
+            with self.builds.build(release):
                 progress.print(f"vLLM {release}: {len(cells)} to run")
                 for cell, future in _as_they_end(cells, executor):
                     try:

@@ -2,11 +2,11 @@
 
 import csv
 import io
-from pathlib import Path
 
 from ..catalogue.release_map import COLUMNS
 from ..report.cards import templates
 from ..results.redact import redactor
+from ..system.files import write_atomically
 from .grid import Grid
 
 
@@ -27,10 +27,5 @@ def write_matrix(grid: Grid, names: list[str], releases: list[str], command: str
         .get_template("matrix.html")
         .render(names=names, releases=releases, cells=cells, keys=keys, devices=devices, command=clean(command))
     )
-    _replace(grid.out / "matrix.csv", table.getvalue())
-    _replace(grid.out / "matrix.html", html)
-
-
-def _replace(path: Path, text: str) -> None:
-    (partial := path.with_name(f"{path.name}.part")).write_text(text, encoding="utf-8")
-    partial.replace(path)
+    write_atomically(grid.out / "matrix.csv", table.getvalue())
+    write_atomically(grid.out / "matrix.html", html)

@@ -10,10 +10,13 @@ from pathlib import Path
 from ..builds.install import NEEDED_BYTES, READY, build_folder, install, is_installed
 from ..builds.releases import Release
 from ..errors import InputError
-from ..system.locations import cache_folder, cache_root, file_sizes, let_go, progress, unused
+from ..system.files import file_sizes
+from ..system.locations import cache_folder, cache_root
+from ..system.locks import let_go, unused
+from ..system.progress import progress
 
 
-class Loans:
+class TemporaryBuilds:
     """`owner` is the run's output folder, so that a run which resumes knows what the killed one installed.
 
     The downloads are kept apart from the cache's own, or removing a build would free nothing.

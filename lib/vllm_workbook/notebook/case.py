@@ -18,6 +18,7 @@ from ..errors import InputError, unknown
 from ..experiment.experiment import Experiment
 from ..experiment.subjects import ScenarioSubject
 from ..experiment.upstream_tests import run_upstream_tests
+from ..inside.events import Recorded, TraceFailed
 from ..inside.settings import smallest_block
 from ..judging.expectations import ANYTHING, Symptom
 from ..report import cards, excerpts
@@ -26,6 +27,7 @@ from ..results import scenario as stored
 from ..results.result import ArmRecord, Level, Role
 from ..results.run import Run
 from ..runner.job import Engine, Job
+from .appendix import appendix_link, run_appendix
 from .models import Models
 
 Scenario = Callable[..., Any]
@@ -138,7 +140,7 @@ class Case:
     def edit(self, file: str) -> Path:
         """An editable copy of one of stock's files. From now on, the changes in such copies are the fix."""
         path = self._experiment.fix.edit(file)
-        cards.show(cards.Card(f"Edit {path}", cards.part("link", "Edit and save", str(path))))
+        cards.show(cards.link("Edit and save", str(path)))
         return path
 
     def save_patch(self, path: str | Path) -> cards.Card:
@@ -163,11 +165,18 @@ class Case:
 
         self.verdict()
         bundled = write_bundle(self.folder, Path(folder).expanduser())
-        links = [str(Path(folder, file.name)) for file in bundled.files]
-        shown = [cards.Card(link, cards.part("link", "Wrote", link)) for link in links]
+        shown = [cards.link("Wrote", str(Path(folder, file.name))) for file in bundled.files]
         return cards.joined([*shown, *map(cards.note, bundled.notes)])
 
+    def appendix(self) -> None:
+        """Point to the defect's appendix of rival fixes and sweeps. At full depth, run it here."""
+        if self._depth == "full":
+            run_appendix(self._defect)
+        else:
+            cards.show(appendix_link(self._defect))
+
     def environment(self) -> cards.Card:
+        """Show the versions, the hashes and what CPU mode changed."""
         return cards.environment(self._experiment.result)
 
     def _why_skip(self, role: Role, options: ArmOptions, extra: bool = False) -> str | None:
@@ -192,8 +201,8 @@ class Case:
         extra: bool = False,
         rival: str | None = None,
     ) -> Arm:
-        for name in options.keys() - ArmOptions.__annotations__.keys():
-            raise unknown("option", name, ArmOptions.__annotations__)
+        if strange := options.keys() - ArmOptions.__annotations__.keys():
+            raise unknown("option", min(strange), ArmOptions.__annotations__)
         job = Job.of(scenario, *arguments, env=options.get("env"))
         label = options.get("label", rival or scenario.__name__)
         if why := self._why_skip(role, options, extra):
@@ -211,14 +220,14 @@ class Case:
             record, ran = self._run(role, label, subject, rival, traced)
         self._record(record, subject, extra)
         records: dict[str, list[Any]] = {}
-        for name, value in ran.events.get("record", []):
+        for name, value in ran.all(Recorded):
             records.setdefault(name, []).append(value)
         card = cards.arm(record, expected)
         arm = Arm(label, record.outcome, record.detail, card, ran.value, records, self.folder / record.log)
         arm._record = record
         if record.trace:
-            arm._trace = self.folder / record.trace
-        elif "trace-error" in ran.events or not traced:
+            arm._trace, arm._trace_digest = self.folder / record.trace, self._experiment.result.files[record.trace]
+        elif ran.has(TraceFailed) or not traced:
             arm._trace = record.warning if traced else "it ran without trace=True"
         return arm if extra else arm._show()
 
@@ -267,7 +276,7 @@ class Case:
         best = max(stock, key=lambda arm: (arm.outcome == "symptom", arm.level == "engine"), default=None)
         texts = {stored.FILE: self._scenarios[best.log].model_dump_json()} if best else {}
         self._experiment.records.keep_sources(texts)
-        self._experiment.records.reopen()
+        self._experiment.records.save()
 
 
 def _current_cell() -> _Origin | None:

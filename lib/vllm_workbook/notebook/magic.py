@@ -16,13 +16,14 @@ from ..builds.build import Build
 from ..builds.patches import read_patch
 from ..builds.sources import find, obtain
 from ..errors import InputError, WorkbookError
+from ..inside.events import TraceFailed
 from ..inside.process.cell import run_cell
 from ..report.trace import read_trace
 from ..runner.choice import choose_device
 from ..runner.devices import Device
 from ..runner.job import Engine, Job, as_json
 from ..runner.run import run
-from ..system.ticker import every
+from ..system.progress import every
 from .case import Case
 
 
@@ -74,13 +75,13 @@ def vllm(line: str, cell: str, variables: dict[str, Any]) -> None:
             ran = run(job, build, device.narrowed_to(job.gpus_needed), log, options.timeout, trace)
         if options.quiet and ran.ending != "returned" and log.exists():
             print(log.read_text(errors="replace"), end="")
-        if trace and trace.exists() and "trace-error" not in ran.events:
+        if trace and trace.exists() and not ran.has(TraceFailed):
             variables[options.trace] = read_trace(trace)
     if ran.ending != "returned":
         raise CellFailed(f"in vLLM {build.version}: {ran.detail}")
     variables.update(ran.value)
-    for why in ran.events.get("trace-error", []):
-        raise CellFailed(f"the cell ran, but could not be traced: {why}")
+    if failed := ran.first(TraceFailed):
+        raise CellFailed(f"the cell ran, but could not be traced: {failed.detail}")
 
 
 def _job(options: argparse.Namespace, cell: str, variables: dict[str, Any]) -> Job:

@@ -20,7 +20,7 @@ from ..results.scenario import Recipe
 from ..runner.devices import Device
 from ..runner.job import Job
 from ..runner.run import run
-from ..system.locations import made_once
+from ..system.files import made_once
 from .hub import fetch, hub_id_of
 
 Request = dict[str, Any]

@@ -14,7 +14,8 @@ def _admissions(rows: list[Row]) -> dict[str, int]:
             running.discard(row["arrival"])
         elif row["scheduled"] and row["arrival"] not in running:
             running.add(row["arrival"])
-            hits[row["request"] + ", resumed" * bool(row["preemptions"])] = row["cache_hits"]
+            name = f"{row['request']}, resumed" if row["preemptions"] else row["request"]
+            hits[name] = row["cache_hits"]
     return hits
 
 

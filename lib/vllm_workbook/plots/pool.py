@@ -5,9 +5,10 @@ from typing import Any
 
 from ..errors import InputError
 from ..inside.engine.invariants import Row, Violation, by_step, find_violations
+from ..inside.words import counted
 from ..report.cards import Card, part
 from ..report.figure import OWNERS, no_steps
-from ..report.stills import WIDGET
+from ..report.stills import POOL_TITLE, WIDGET
 from ..report.trace import rows_in
 
 _FEWEST_BLOCKS, _MOST_BLOCKS = 80, 512
@@ -33,10 +34,10 @@ class Pool:
         size = step[0]["pool_blocks"]
         end = min(size, max(self.highest, _FEWEST_BLOCKS) + 1)
         ids = range(1, end) if end <= _MOST_BLOCKS else sorted(blocks)[:_MOST_BLOCKS]
-        title = f"The block pool at step {number}: {step[0]['free_blocks']} of {size - 1} blocks are free"
+        title = f"{POOL_TITLE} {number}: {step[0]['free_blocks']} of {size - 1} blocks are free"
         broken = [violation.detail for violation in self.violations if violation.step == number]
         requests = [row | {"colour": OWNERS[row["arrival"] % len(OWNERS)]} for row in step]
-        lines = [f"{row['request']}: {row['state']}, {len(row['blocks'])} blocks" for row in step]
+        lines = [f"{row['request']}: {row['state']}, {counted(len(row['blocks']), 'block')}" for row in step]
         html = part("pool", title, [(block, blocks.get(block)) for block in ids], requests, broken, len(ids) < size - 1)
         return Card("\n".join([title, *lines, *broken]), html)
 

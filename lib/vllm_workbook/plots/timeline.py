@@ -2,7 +2,8 @@ from typing import Any
 
 from matplotlib.ticker import MaxNLocator
 
-from ..inside.engine.invariants import Row, by_step, find_violations
+from ..inside.engine.invariants import Row, Violation, by_step, find_violations
+from ..inside.words import counted
 from ..report.cards import Card
 from ..report.figure import Plot, layout, legend, no_steps, traced_panels
 
@@ -26,14 +27,24 @@ def _spans(rows: list[Row]) -> dict[str, list[tuple[float, int]]]:
     return spans
 
 
+def _title(rows: list[Row], violations: list[Violation]) -> str:
+    """It says what stock does, because a defect need not break an invariant."""
+    if violations:
+        return f"At step {violations[0].step}, stock breaks the rule that {violations[0].invariant}"
+    requests, steps = len({row["arrival"] for row in rows}), len({row["step"] for row in rows})
+    idle = [row for row in rows if _doing(row) == "holds blocks, but does not run"]
+    if idle:
+        count = sum(row["arrival"] == idle[0]["arrival"] for row in idle)
+        return f"On stock, {idle[0]['request']!r} holds blocks but does not run for {counted(count, 'step')}"
+    return f"Stock takes {counted(steps, 'step')} for {counted(requests, 'request')}"
+
+
 def timeline(stock: Any, fixed: Any = None) -> Plot | Card:
     """What each request does at each step, and the free blocks. It takes traced arms, or their traces."""
     if not (shown := traced_panels(stock, {} if fixed is None else {"fixed": fixed})):
         return no_steps()
     broken = [find_violations(panel.data) for panel in shown]
-    title = "Every invariant holds on stock"
-    if broken[0]:
-        title = f"At step {broken[0][0].step}, stock breaks the rule that {broken[0][0].invariant}"
+    title = _title(shown[0].data, broken[0])
     names = {row["arrival"]: row["request"] for panel in reversed(shown) for row in panel.data}
     lanes = {arrival: lane for lane, arrival in enumerate(sorted(names)[:_MOST_REQUESTS])}
     plot, columns = layout(title, shown, rows=2, height=3.2 + 0.22 * len(lanes), ratios=[1 + len(lanes) / 5, 1])
@@ -54,9 +65,8 @@ def timeline(stock: Any, fixed: Any = None) -> Plot | Card:
         below.xaxis.set_major_locator(MaxNLocator(integer=True))
         below.yaxis.set_major_locator(MaxNLocator(4, integer=True))
     columns[0][0].set_yticks(list(lanes.values()), [names[arrival][:24] for arrival in lanes])
-    columns[0][0].set(
-        ylim=(len(lanes) - 0.4, -0.6), ylabel="request" + f" (of {len(names)})" * (len(names) > len(lanes))
-    )
+    label = f"request (of {len(names)})" if len(names) > len(lanes) else "request"
+    columns[0][0].set(ylim=(len(lanes) - 0.4, -0.6), ylabel=label)
     columns[0][1].set_ylabel("free (blocks)")
     legend(plot)
     return plot

@@ -11,6 +11,7 @@ from IPython.core.getipython import get_ipython
 from ..errors import InputError
 from ..inside.engine.trials import broken_rule
 from ..results.result import ArmRecord
+from ..system.files import sha256_of
 from .cards import Card, show, table
 from .trace import empty_trace, read_trace, rows_in
 
@@ -36,6 +37,7 @@ class Arm:
     log: Path | None = None
     _shown_in: int | None = field(default=None, repr=False)
     _trace: Path | str | None = field(default=None, repr=False)  # its file, or why it has none; None if it never ran
+    _trace_digest: str = field(default="", repr=False)
     _record: ArmRecord | None = field(default=None, repr=False)  # None if it was skipped
 
     @functools.cached_property
@@ -43,7 +45,12 @@ class Arm:
         """A row for each request in each scheduler step. Empty if the arm never ran."""
         if isinstance(self._trace, str):
             raise InputError(f"The arm {self.label!r} has no trace: {self._trace}.")
-        return read_trace(self._trace) if self._trace else empty_trace()
+        if self._trace is None:
+            return empty_trace()
+        # A new Case empties the folder, and then gives its own traces the same names.
+        if not self._trace.exists() or sha256_of(self._trace) != self._trace_digest:
+            raise InputError(f"The trace of {self.label!r} went when its Case was made again. Run the arm again.")
+        return read_trace(self._trace)
 
     def _show(self) -> "Arm":
         show(self._card)

@@ -80,6 +80,11 @@ def note(text: str) -> Card:
     return Card(text, part("note", text))
 
 
+def link(text: str, path: str) -> Card:
+    """JupyterLab opens a link in its editor, so an archive's link downloads instead."""
+    return Card(f"{text} {path}", part("link", text, path, path.endswith(".zip")))
+
+
 def table(rows: list[dict[str, Any]], caption: str, why_empty: str = "the arms did not get that far") -> Card:
     if not rows:
         return note(f"{caption}: nothing to show, because {why_empty}.")
@@ -94,7 +99,8 @@ def arm(record: ArmRecord, expected: Any) -> Card:
     rows = _answer_rows(record.value, expected) if record.value is not None else []
     frame = record.failure and record.failure.vllm_frame
     lines = [f"{record.role}, {record.label}: {record.outcome}", f"  {record.detail}"]
-    lines += [f"  {frame}", f"    {frame.code}"] if frame else []
+    if frame:
+        lines += [f"  {frame}", f"    {frame.code}"]
     lines += [f"  {name}: {got}" + (f", expected {want}" if want else "") for name, got, want in rows]
     preconditions = {} if record.role == "control" else record.preconditions  # a control avoids the trigger
     lines += [f"  {'seen' if held else 'not seen'}: {claim}" for claim, held in preconditions.items()]
@@ -105,13 +111,17 @@ def script_arms(arms: list[tuple[ArmRecord, str]]) -> Card:
     """The runs of a script in one role, each with its log: the counts, and the first run of each outcome."""
     firsts = {record.outcome: (record, log) for record, log in reversed(arms)}
     counts = Counter(record.outcome for record, _ in arms)
-    shown = [note(f"Of {len(arms)} runs: {', '.join(f'{n} {o}' for o, n in counts.items())}.")] * (len(arms) > 1)
+    shown = []
+    if len(arms) > 1:
+        shown.append(note(f"Of {len(arms)} runs: {', '.join(f'{n} {outcome}' for outcome, n in counts.items())}."))
     for record, log in firsts.values():
-        shown += [arm(record, None), *([note(f"Warning: {record.warning}.")] if record.warning else [])]
-        rows = [(line, "") for line in tidy(log)[-25:]]
-        shown += [Card("\n".join(line for line, _ in rows), part("listing", "end of the output", rows, False))] * bool(
-            rows
-        )
+        shown.append(arm(record, None))
+        if record.warning:
+            shown.append(note(f"Warning: {record.warning}."))
+        if lines := tidy(log)[-25:]:
+            shown.append(
+                Card("\n".join(lines), part("listing", "end of the output", [(line, "") for line in lines], False))
+            )
     return joined(shown)
 
 
@@ -121,6 +131,7 @@ def joined(cards: list[Card]) -> Card:
 
 def verdict(result: Result) -> Card:
     lines = [f"{result.verdict}: {result.reason}", f"  on {result.build}"]
+    lines += [f"  warning: {caveat}" for caveat in result.caveats]
     lines += [f"  {'seen' if each.seen else 'not seen'}: {each.claim}" for each in result.evidence]
     return Card("\n".join(lines), part("verdict", result) + part("marked_fix", marked_fix(result), True))
 
@@ -169,8 +180,8 @@ def brief(value: Any) -> str:
     if isinstance(value, AllDifferent):
         return "answers that all differ"
     if isinstance(value, dict) and value.keys() == {"tokens", "finish"}:  # from `inside.drive`
-        return brief(value["tokens"]) + {"length": "", None: ", unfinished"}.get(
-            value["finish"], f", {value['finish']}"
-        )
+        if value["finish"] == "length":
+            return brief(value["tokens"])
+        return f"{brief(value['tokens'])}, {value['finish'] or 'unfinished'}"
     text = repr(value)
     return text if len(text) <= 400 else f"{text[:400]}..."

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ..inside.words import counted
 from ..results.result import ChangedLine, Result
 
 _MOST_ROWS = 600
@@ -48,13 +49,15 @@ def marked_fix(result: Result) -> MarkedFix | None:
     added = [line for line in changes.lines if line.sign == "+" and line.statement]
     watched = [line for line in added if not line.is_compiled]
     count = sum(map(has_run, watched))
-    parts = [f"Of the fix's {len(watched)} new lines of code, {count} ran and {len(watched) - count} did not."]
+    parts = [
+        f"Of the fix's {counted(len(watched), 'new line')} of code, {count} ran and {len(watched) - count} did not."
+    ]
     if len(watched) < len(added):
         parts.append(f"Another {len(added) - len(watched)} are in compiled kernels, where they cannot be watched.")
     if any(sign == "-" for sign, _, _ in ran):
         parts.append("Stock ran lines that it deletes.")
     if changes.whole_files:
-        whole = f"{changes.whole_files} changed files were watched only for being loaded."
+        whole = f"Of {counted(changes.whole_files, 'changed file')}, only the loading was watched."
         parts = [*parts, whole] if changes.lines else [whole]
     if changes.unwatched:
         parts.append(f"Note that {changes.unwatched}.")

@@ -3,11 +3,13 @@
 from typing import Any
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
+POOL_TITLE = "The block pool at step"
 
 
 def keep_stills(notebook: Any) -> None:
-    notebook.metadata.pop("widgets", None)
-    for cell in notebook.cells:
+    """Other widgets are the user's own business."""
+    for cell in notebook["cells"]:
         for output in cell.get("outputs", []):
-            if "text/html" in output.get("data", {}):
-                output["data"].pop(WIDGET, None)
+            data = output.get("data", {})
+            if "".join(data.get("text/plain", "")).startswith(POOL_TITLE):
+                data.pop(WIDGET, None)

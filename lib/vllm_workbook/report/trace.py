@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from ..errors import InputError
 from ..inside.engine.invariants import Row, Violation, by_step, find_violations
 from ..inside.engine.tracer import read_rows
+from ..inside.words import counted
 from .cards import Card, note, table
 
 if TYPE_CHECKING:
@@ -68,11 +69,17 @@ class Violations(list[Violation]):
 
     def card(self) -> Card:
         if not self:
-            held = f"Every invariant holds in all {self.steps} steps."
-            return note(held if self.steps else "There is no scheduler step to check.")
+            if not self.steps:
+                return note("There is no scheduler step to check.")
+            return note(
+                f"Every invariant holds in {'the only step' if self.steps == 1 else f'all {self.steps} steps'}."
+            )
         rows = [{"Step": v.step, "Broken invariant": v.invariant, "How": v.detail} for v in self[:_MOST_SHOWN]]
-        more = f", the first {_MOST_SHOWN} of {len(self)}" * (len(self) > _MOST_SHOWN)
-        return table(rows, f"Broken invariants in {self.steps} steps{more}")
+        broken_steps = len({violation.step for violation in self})
+        caption = f"An invariant breaks at {broken_steps} of {counted(self.steps, 'step')}"
+        if len(self) > _MOST_SHOWN:
+            caption += f". These are the first {_MOST_SHOWN} of {len(self)} cases"
+        return table(rows, caption)
 
     def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
         printer.text(self.card().text)  # or IPython would print the list

@@ -1,13 +1,12 @@
 """Hands out result folders, one run to each."""
 
-import fcntl
 import itertools
 import json
-import os
 import shutil
 from pathlib import Path
 
 from ..errors import InputError
+from ..system.locks import take
 
 RESULT_FOLDER = "VLLM_WORKBOOK_RESULT"  # how the command line tells a notebook where to write
 # result.json comes first, and so goes last: it marks the others as ours.
@@ -53,7 +52,10 @@ def claim(wanted: Path) -> Path:
     """Reserve a folder, and empty it of earlier results."""
     folder = reserve(wanted)
     for path in reversed(_leftovers(folder)):
-        shutil.rmtree(path) if path.is_dir() else path.unlink()
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
     return folder
 
 
@@ -71,13 +73,7 @@ def _holds_a_result(folder: Path) -> bool:
 def _lock(folder: Path) -> bool:
     folder.mkdir(parents=True, exist_ok=True)
     if folder not in _claimed:
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            os.close(descriptor)
+        if take(folder, wait=False) is None:
             return False
-        except OSError:
-            pass  # some network file systems cannot lock a folder
         _claimed.add(folder)
     return True

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from ..system.files import write_atomically
 from .failures import Failure
 
 Role = Literal["control", "stock", "fixed"]
@@ -119,7 +120,9 @@ class UpstreamRecord(BaseModel):
             "that could not run": len(self.could_not_run) + len(self.undecided),
         }
         text = ", ".join(f"{count} {what}" for what, count in counts.items())
-        return f"Upstream tests: {text}." + f" A run was cut short: {self.cut_short}." * bool(self.cut_short)
+        if self.cut_short:
+            return f"Upstream tests: {text}. A run was cut short: {self.cut_short}."
+        return f"Upstream tests: {text}."
 
 
 class ChangedLine(BaseModel):
@@ -163,6 +166,7 @@ class Result(BaseModel):
     build: str = ""  # stock's short name
     cause: str = ""  # a code from the table of causes, if the verdict is inconclusive
     evidence: list[Evidence] = []
+    caveats: list[str] = []  # such as a release that the workbook was not tested on
     rechecks: list[ArmRecord] = []  # the runs that the workbook added, to prove what the arms suggest
     changes: Changes | None = None
     files: dict[str, str] = {}  # the SHA-256 of each file that the verdict rests on
@@ -183,9 +187,7 @@ class Result(BaseModel):
         return list(dict.fromkeys(filter(None, names + [patch.path for patch in self.patches])))
 
     def save(self, folder: Path) -> None:
-        partial = folder / "result.json.part"
-        partial.write_text(self.model_dump_json(indent=1) + "\n", encoding="utf-8")
-        partial.replace(folder / "result.json")
+        write_atomically(folder / "result.json", self.model_dump_json(indent=1) + "\n")
 
     @classmethod
     def load(cls, folder: Path) -> "Result":

@@ -1,11 +1,13 @@
 """What happened in one run, before anyone has judged it."""
 
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel
 
-from ..inside.observe.errors import Fate
+from ..inside.events import EngineStart, Fate, VllmCalled
 from .failures import Failure
+
+Event = TypeVar("Event", bound=tuple[Any, ...])
 
 
 class Sighting(BaseModel):
@@ -14,7 +16,7 @@ class Sighting(BaseModel):
     failure: Failure
     fate: Fate
     in_main: bool = False
-    calls_before: int = 0  # how many of the run's "called" events came first
+    calls_before: int = 0  # how many of the run's `VllmCalled` events came first
     is_broad: bool = False  # caught by a handler that takes any exception
     test: str = ""
     in_fixture: bool = False
@@ -29,21 +31,26 @@ class Run(BaseModel):
     failure: Failure | None = None  # what a scenario raised
     status: int | None = None  # of a process that died
     errors: list[Sighting] = []
-    events: dict[str, list[Any]] = {}
+    events: dict[str, list[list[Any]]] = {}  # the fields of each, by the name of its type
     seconds: float = 0.0
     warm: bool = False
     hash_seed: str = ""
 
-    @property
-    def identity(self) -> dict[str, Any]:
-        return dict(self.events.get("identity", [{}])[0])
+    def all(self, kind: type[Event]) -> list[Event]:
+        return [kind(*fields) for fields in self.events.get(kind.__name__, [])]
+
+    def first(self, kind: type[Event]) -> Event | None:
+        return next(iter(self.all(kind)), None)
+
+    def has(self, kind: type[Event]) -> bool:
+        return kind.__name__ in self.events
 
     @property
     def calls(self) -> int:
-        return len(self.events.get("called", []))
+        return len(self.all(VllmCalled))
 
     @property
-    def starting_engine(self) -> dict[str, Any] | None:
+    def starting_engine(self) -> EngineStart | None:
         """The last engine, if it never finished starting."""
-        last = self.events.get("engine", [None])[-1]
-        return last if last and not last["started"] else None
+        starts = self.all(EngineStart)
+        return starts[-1] if starts and not starts[-1].finished else None

@@ -1,11 +1,11 @@
 """Opens a result folder, which may be old, damaged or someone else's."""
 
-import hashlib
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from ..errors import InputError
+from ..system.files import sha256_of
 from .result import Result
 
 
@@ -29,7 +29,7 @@ def open_result(folder: Path) -> Result:
             raise InputError(f"{folder / 'result.json'} names {name}, which is outside its folder.")
         if not path.is_file():
             raise InputError(f"{path} is missing, and the verdict rests on it. Put it back, or run again.")
-        if name in digests and hashlib.sha256(path.read_bytes()).hexdigest() != digests[name]:
+        if name in digests and sha256_of(path) != digests[name]:
             raise InputError(f"{path} has changed since the verdict was reached. Put it back, or run again.")
     return result
 

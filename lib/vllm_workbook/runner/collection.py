@@ -2,6 +2,7 @@
 
 import ast
 
+from ..inside.events import TestEnded, TestReturned, TestsCollected
 from ..results.run import Run
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
@@ -50,8 +51,8 @@ def _does_work(body: list[ast.stmt]) -> bool:
 
 def is_a_script_after_all(text: str, under_pytest: Run) -> bool:
     body = _parse(text)
-    if not any(under_pytest.events.get("collected", [])):
+    if not any(collected.number for collected in under_pytest.all(TestsCollected)):
         is_broken_test_file = under_pytest.value != 5 and _test_functions(body) and not _has_main_guard(body)
-        return not (is_broken_test_file or under_pytest.events.get("test"))
+        return not (is_broken_test_file or under_pytest.has(TestEnded))
     lacks_fixtures = any(error.failure.type == "FixtureLookupError" for error in under_pytest.errors)
-    return _has_main_guard(body) and (lacks_fixtures or "test-returned" in under_pytest.events)
+    return _has_main_guard(body) and (lacks_fixtures or under_pytest.has(TestReturned))

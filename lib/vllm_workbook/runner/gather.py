@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..builds.build import Build
+from ..inside.events import BuildSeen, EngineStart, ErrorSeen, GpuGuard, TestRaised, VllmCalled
 from ..inside.observe.tracebacks import logged_errors
 from ..results.failures import Failure, Places
 from ..results.run import Run, Sighting
@@ -16,6 +17,7 @@ from .devices import Device
 
 EVENTS_LIMIT = 64 * 2**20
 _MOST_PRINTED = 100
+_COUNT_CALLS: dict[str, Any] = {kind.__name__: kind for kind in (ErrorSeen, GpuGuard)}
 
 
 def places_of(finished: Finished, build: Build, libraries: Sequence[str], script_folder: str = "") -> Places:
@@ -42,7 +44,7 @@ def gather(finished: Finished, build: Build, device: Device, log: Path, timeout:
         return Run(ending="aborted", detail=f"the scenario recorded more than {EVENTS_LIMIT >> 20} MiB")
     except ValueError:
         return Run(ending="aborted", detail="the arm's records are damaged; the disk may be full")
-    errors = [Sighting(**error) for error in events.pop("error", [])]
+    errors = [Sighting(**ErrorSeen(*fields)._asdict()) for fields in events.pop(ErrorSeen.__name__, [])]
     for error in errors:
         error.failure = places.locate(error.failure)
     # A log tells less of an exception than its process did.
@@ -50,9 +52,10 @@ def gather(finished: Finished, build: Build, device: Device, log: Path, timeout:
     for entry in logged_errors(log.read_text(errors="replace"))[:_MOST_PRINTED]:
         failure = places.locate(Failure(**entry))
         errors.append(Sighting(failure=reported.get((failure.signature, str(failure)), failure), fate="printed"))
-    for entry in events.get("test-error", []):
-        entry[1] = places.locate(Failure(**entry[1])).model_dump()
     ran, status = Run(ending="returned", errors=errors, events=events), report["status"]
+    if raised := ran.all(TestRaised):
+        located = [[test, places.locate(Failure(**failure)).model_dump()] for test, failure in raised]
+        ran.events[TestRaised.__name__] = located
     if why := _doubt(ran, build, device, finished):
         ran.ending, ran.detail = "wrong-build", why
     elif report["timed_out"]:
@@ -73,25 +76,26 @@ def _read_events(file: Path) -> dict[str, list[Any]]:
     if file.stat().st_size > EVENTS_LIMIT:
         raise OverflowError
     for line in file.read_text().split("\n")[:-1]:  # a kill can cut the last line short
-        kind, data = json.loads(line)
-        if kind in ("error", "gpu-guard"):
-            data["calls_before"] = len(events.get("called", []))
-        events.setdefault(kind, []).append(data)
+        kind, fields = json.loads(line)
+        if kind in _COUNT_CALLS:
+            calls = len(events.get(VllmCalled.__name__, []))
+            fields = list(_COUNT_CALLS[kind](*fields)._replace(calls_before=calls))
+        events.setdefault(kind, []).append(fields)
     return events
 
 
 def _doubt(ran: Run, build: Build, device: Device, finished: Finished) -> str | None:
     """Why a process may not have run the vLLM that we meant it to."""
-    seen = ran.identity
-    if not seen:  # it does not use vLLM, or the import failed, which the ending tells
+    seen = ran.first(BuildSeen)
+    if seen is None:  # it does not use vLLM, or the import failed, which the ending tells
         return None
-    if Path(seen["package"]) != build.package_in(finished.site):
-        return f"the process imported another vLLM, from {seen['package']}"
-    if seen["hashes"] != build.hashes:
+    if Path(seen.package) != build.package_in(finished.site):
+        return f"the process imported another vLLM, from {seen.package}"
+    if seen.hashes != build.hashes:
         return "the patched files that the process saw are not the ones that were made"
     if finished.report and finished.report["unobserved"]:
         return "a child process loaded torch without the workbook's hooks, so it may have run another vLLM"
-    for chosen in [seen["device"], *(engine["device"] for engine in ran.events.get("engine", []))]:
+    for chosen in [seen.device, *(engine.device for engine in ran.all(EngineStart))]:
         if chosen != device.kind:
             return f"vLLM chose the device {chosen!r}, not {device.kind!r}"
     return None

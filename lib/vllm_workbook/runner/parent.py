@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..builds.build import Build
+from ..inside.process.imports import Step
 from .cold import Finished, start_supervised, stop_supervised
 from .devices import Device
 from .site import lay_site, new_scratch, scratch_variables, with_site
@@ -84,10 +85,10 @@ class Parent:
     def _differences(self, environment: dict[str, str]) -> dict[str, str | None]:
         return {name: environment.get(name) for name, _ in environment.items() ^ self._environment.items()}
 
-    def follow(self, trail: list[list[Any]]) -> None:
+    def follow(self, modules: list[str]) -> None:
         """Start to import more, which `ready` waits for. If that fails, the parent ends."""
         assert self._link is not None
-        (path := self.folder / "trail.json").write_text(json.dumps(trail))
+        (path := self.folder / "trail.json").write_text(json.dumps([Step("import", name) for name in modules]))
         self._link.send(json.dumps({"trail": str(path)}).encode())
         self._is_importing = True
 

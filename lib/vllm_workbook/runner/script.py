@@ -13,6 +13,7 @@ from pathlib import Path
 from ..builds.build import Build
 from ..builds.extras import extra_packages
 from ..errors import InputError
+from ..inside.events import LibrariesImported, NeighbourRead
 from ..results.run import Run
 from .cold import run_cold
 from .collection import is_a_script_after_all, is_for_pytest_to_decide
@@ -138,11 +139,12 @@ class ScriptRunner:
             places = places_of(finished, build, self._libraries(build), str(self.script.path.parent))
             ran = gather(finished, build, device, log, timeout, places)
         ran.seconds, ran.warm, ran.hash_seed = time.monotonic() - started, finished.warm, environment["PYTHONHASHSEED"]
-        [trail, *_] = ran.events.pop("trail", [[]])
+        imported = [module for event in ran.all(LibrariesImported) for module in event.modules]
+        ran.events.pop(LibrariesImported.__name__, None)  # long, and no evidence
         # On CUDA, a worker's modules would start the driver.
-        if parent and parent not in self._followed and trail and device.kind == "cpu" and parent.ready(0):
+        if parent and parent not in self._followed and imported and device.kind == "cpu" and parent.ready(0):
             self._followed.append(parent)
-            parent.follow(trail)
+            parent.follow(imported)
         return ran
 
     def _libraries(self, build: Build) -> list[str]:
@@ -167,7 +169,7 @@ class ScriptRunner:
 
     def _read_neighbours(self, ran: Run) -> None:
         folder = self.script.path.parent
-        for name in (_source_of(Path(name)) for name in ran.events.get("neighbour", [])):
+        for name in (_source_of(Path(read.name)) for read in ran.all(NeighbourRead)):
             is_new = str(name) not in self._neighbours and name != Path(self.script.path.name)
             if (
                 is_new

@@ -86,17 +86,15 @@ def variables(job: Job, build: Build, device: Device) -> dict[str, str]:
     # A variable left over in the user's shell must not change what a scenario does.
     inherited = _inherited(dropped=("VLLM_", "PYTHON", "TRITON_INTERPRET"))
     # The user's own interpreter may find its vLLM through PYTHONPATH.
-    ours = _ours(build, device, keep_path=build.release is None) | {
-        "HF_HUB_OFFLINE": "1"
-    }  # the host fetched the models
+    ours = _ours(build, device, keep_path=build.release is None)
+    ours["HF_HUB_OFFLINE"] = "1"  # the host fetched the models
     return inherited | ours | settings.environment(device.kind, build.version, job.env)
 
 
 def script_variables(build: Build, device: Device) -> dict[str, str]:
     """A user's script keeps the user's variables: they may be part of the reproduction."""
-    inherited = _inherited(
-        dropped=("VLLM_WORKBOOK_", "PYTHONHOME", "PYTHONOPTIMIZE")
-    )  # the last would take out its asserts
+    # PYTHONOPTIMIZE would take out its asserts.
+    inherited = _inherited(dropped=("VLLM_WORKBOOK_", "PYTHONHOME", "PYTHONOPTIMIZE"))
     return inherited | _ours(build, device, keep_path=True) | script_settings(build, device)
 
 

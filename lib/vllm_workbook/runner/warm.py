@@ -11,6 +11,7 @@ import psutil
 
 from ..builds.build import Build
 from ..inside.process.parent import PRELOADED
+from ..system.files import write_atomically
 from ..system.locations import cache_folder
 from .devices import Device
 from .parent import Parent
@@ -40,9 +41,8 @@ def parent_for(build: Build, device: Device, environment: dict[str, str], timeou
         _discard(_parents[0])
     trail = _trail_file(build, device, environment)
     if base := _base_for(build, device, environment, trail, timeout):
-        if (parent := _start(_parents, Parent(build, device, environment, base=base), device, keep_trail=False)).ready(
-            timeout
-        ):
+        parent = _start(_parents, Parent(build, device, environment, base=base), device, keep_trail=False)
+        if parent.ready(timeout):
             return parent
         _discard(parent)
     keep_trail = build.release is not None and not build.changes
@@ -50,15 +50,14 @@ def parent_for(build: Build, device: Device, environment: dict[str, str], timeou
     if not parent.ready(timeout):
         return None
     if keep_trail:
-        (partial := trail.with_suffix(f".{os.getpid()}")).write_bytes((parent.folder / "trail.json").read_bytes())
-        partial.replace(trail)
+        write_atomically(trail, (parent.folder / "trail.json").read_bytes())
     return parent
 
 
 def _trail_file(build: Build, device: Device, environment: dict[str, str]) -> Path:
     """Which libraries stock imports, in order. The first parent of a release finds that out."""
     depends_on = [PRELOADED[device.kind], environment.get("TRITON_INTERPRET")]
-    return cache_folder("runtime", build.key) / f"imports-{hashlib.sha256(repr(depends_on).encode()).hexdigest()[:8]}"
+    return cache_folder("runtime", build.key) / f"trail-{hashlib.sha256(repr(depends_on).encode()).hexdigest()[:8]}"
 
 
 def _base_for(build: Build, device: Device, environment: dict[str, str], trail: Path, timeout: float) -> Parent | None:

@@ -1,6 +1,6 @@
 from ..catalogue.entries import UPSTREAM, defects
-from ..catalogue.release_map import published
-from ..inside.settings import release_of
+from ..catalogue.release_map import measured_verdicts
+from ..inside.compat import release_of
 from ..report.cards import Card, part, table
 
 
@@ -13,7 +13,7 @@ def catalogue() -> Card:
 
 def release_map() -> Card:
     """Which releases have each defect, as last measured."""
-    verdicts = published()
+    verdicts = measured_verdicts()
     releases = sorted({release for _, release in verdicts}, key=release_of)
     rows = [{"": name} | {release: verdicts.get((name, release), "") for release in releases} for name in defects()]
     cells = {key: {"verdict": verdict, "why": verdict, "link": ""} for key, verdict in verdicts.items()}

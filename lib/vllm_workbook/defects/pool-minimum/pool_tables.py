@@ -4,6 +4,7 @@ import csv
 from pathlib import Path
 from typing import Any
 
+from vllm_workbook.inside.words import counted
 from vllm_workbook.report.arm import Arm, ran, table_of
 from vllm_workbook.report.cards import Card, note, table
 from vllm_workbook.report.trace import is_stuck, rows_for, rows_in
@@ -37,11 +38,13 @@ def pool_requests(workloads: list[list[dict[str, Any]]], at_minimum: Arm, one_mo
 def _fate(arm: Arm, name: str) -> str:
     steps = rows_for(rows_in(arm), name)
     if not is_stuck(steps):
-        return f"finishes in {len(steps)} steps"
+        return f"finishes in {counted(len(steps), 'step')}"
     last = max((number for number, state in enumerate(steps, 1) if state["scheduled"]), default=0)
+    tokens = counted(len(arm.value[name]["tokens"]), "token")
+    preemptions = counted(sum(state["preempted"] for state in steps), "preemption")
     return (
         f"stuck at {max(state['computed'] for state in steps)} computed tokens from step {last} with "
-        f"{len(arm.value[name]['tokens'])} tokens, {sum(state['preempted'] for state in steps)} preemption, "
+        f"{tokens}, {preemptions}, "
         f"{steps[-1]['free_blocks']} blocks free"
     )
 
@@ -76,8 +79,11 @@ def pool_gaps(arm: Arm) -> Card:
     rows = []
     for theirs, (pool, longest, with_one_more) in zip(_upstream("upstream-gaps.csv"), arm.value or [], strict=False):
         longest_possible = int(theirs["max_length"]) - 1  # a prompt must leave room for one token
-        differences = ["pool"] * (pool != int(theirs["smallest_pool"]))
-        differences += ["servable"] * (longest != min(int(theirs["servable"]), longest_possible))
+        differences = []
+        if pool != int(theirs["smallest_pool"]):
+            differences.append("pool")
+        if longest != min(int(theirs["servable"]), longest_possible):
+            differences.append("servable")
         rows.append(
             {
                 "Block": theirs["block"],
@@ -109,7 +115,7 @@ def pool_rivals(stock: Arm, fixes: dict[str, Arm]) -> Card:
         count = len(got["tokens"])
         if before["finish"] and count < len(before["tokens"]):
             return f"wrongly cut to {count}" if count else "wrongly refused"
-        return f"{count} token{'s' * (count > 1)}" if count else "refused"
+        return counted(count, "token") if count else "refused"
 
     arms = {"stock": stock} | ran(fixes)
     rows = [{"": name} | {build: entry(arm, name) for build, arm in arms.items()} for name in stock.value or []]

@@ -1,3 +1,4 @@
+from vllm_workbook.inside.words import counted
 from vllm_workbook.report.arm import Arm
 from vllm_workbook.report.cards import Card
 from vllm_workbook.report.figure import Plot, layout, legend, no_steps, traced_panels
@@ -12,7 +13,7 @@ def progress(request: str, stock: Arm, fixed: dict[str, Arm]) -> Plot | Card:
     if not shown or not (on_stock := rows_for(shown[0].data, request)):
         return no_steps()
     peak = max(step["computed"] for step in on_stock)
-    title = f"Stock finishes {request!r} in {len(on_stock)} steps"
+    title = f"Stock finishes {request!r} in {counted(len(on_stock), 'step')}"
     if is_stuck(on_stock):
         title = f"Stock drops {request!r} at {peak} tokens, then idles with {on_stock[-1]['free_blocks']} blocks free"
     plot, columns = layout(title, shown, rows=2, height=4.4)

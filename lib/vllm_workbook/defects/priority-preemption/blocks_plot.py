@@ -18,7 +18,7 @@ def blocks(stock: Arm, fixed: Arm) -> Plot | Card:
     if not (shown := traced_panels(stock, {"fixed": fixed})):
         return no_steps()
     title = "On stock, every request that runs owns its blocks"
-    for row in _without_blocks(shown[0].data)[:1]:
+    if row := next(iter(_without_blocks(shown[0].data)), None):
         title = f"At step {row['step']}, stock runs {row['request']!r} in a block that it no longer owns"
     plot, columns = layout(title, shown, height=3.3)
     names = dict.fromkeys(row["request"] for panel in shown for row in panel.data)

@@ -6,49 +6,45 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from ..events import emit
-from ..hooks import when_imported, wrap
-from ..settings import needs_legacy_platform, release_of
-
-
-@functools.cache
-def disclose(kind: str, what: str) -> None:
-    emit(kind, what)
+from .. import compat
+from ..events import StandInUsed
+from ..hooks import attach, when_imported, wrap
+from .overrides import disclose, overridden
 
 
 def choose_platform() -> str | None:
     from vllm.version import __version__
 
-    if needs_legacy_platform(__version__):
+    if not compat.at_least(__version__, compat.CALLS_TODAYS_CPU_ATTENTION):
         return f"{__name__}.legacy_platform.Platform"
-    # From 0.28.0, VLLM_TARGET_DEVICE is enough.
-    return "vllm.platforms.cpu.CpuPlatform" if release_of(__version__) < (0, 28) else None
+    if not compat.at_least(__version__, compat.PICKS_CPU_BY_VARIABLE):
+        return "vllm.platforms.cpu.CpuPlatform"
+    return None
 
 
 def install() -> None:
     import torch
-    import vllm.utils
 
     from . import experts, kernels, recurrent
 
     for name, kernel in (kernels.STAND_INS | recurrent.STAND_INS | experts.STAND_INS).items():
         setattr(torch.ops._C, name, _disclosing(name, kernel))
     _hide_instruction_sets(torch.cpu)
-    when_imported("vllm.v1.worker.cpu_worker", _prepare_pipeline_stages)
-    home = "vllm.utils" if hasattr(vllm.utils, "_maybe_force_spawn") else "vllm.utils.system_utils"
-    when_imported(home, _fork_workers)
-    when_imported("vllm.model_executor.layers.mamba.ops.cpu.mamba_ssm", recurrent.refuse_ignored_options)
-    when_imported("vllm.v1.sample.ops.topk_topp_sampler", _sort_for_top_k)
-    when_imported("humming.device", _leave_the_driver_alone)
+    attach(compat.CPU_WARM_UP, _prepare_pipeline_stages)
+    attach(compat.OLD_FORCE_SPAWN, _fork_workers)
+    attach(compat.FORCE_SPAWN, _fork_workers)
+    attach(compat.CPU_MAMBA_SCAN, recurrent.refuse_ignored_options)
+    attach(compat.TOP_K, _sort_for_top_k)
     if os.environ.get("TRITON_INTERPRET") == "1":
         when_imported("triton.language.extra.libdevice", _supply_log1p)
+    when_imported("humming.device", _leave_the_driver_alone)
     if layout := os.environ.get("VLLM_KV_CACHE_LAYOUT"):
-        when_imported("vllm.v1.attention.backends.cpu_attn", functools.partial(_accept_layout, layout))
+        attach(compat.CPU_LAYOUTS, functools.partial(_accept_layout, layout))
 
 
 def _disclosing(name: str, kernel: Callable[..., Any]) -> Callable[..., Any]:
     def stand_in(*args: Any, **kwargs: Any) -> Any:
-        disclose("stand-in", f"torch.ops._C.{name}")
+        disclose(StandInUsed(f"torch.ops._C.{name}"))
         return kernel(*args, **kwargs)
 
     return stand_in
@@ -59,7 +55,7 @@ def _hide_instruction_sets(module: ModuleType) -> None:
 
     def deny(supported: Callable[[], bool]) -> bool:
         if supported():
-            disclose("override", "vLLM is told that the processor has no AVX-512 or AMX")
+            overridden("instruction sets")
         return False
 
     for name in dir(module):
@@ -71,7 +67,7 @@ def _fork_workers(module: ModuleType) -> None:
     """The CPU platform spawns in order to bind threads, which we do not. A spawn imports everything again."""
 
     def choose_fork() -> None:
-        disclose("override", "vLLM's worker processes are forked, not spawned")
+        overridden("fork")
         os.environ["VLLM_WORKER_MULTIPROC_METHOD"] = "fork"
 
     module._maybe_force_spawn = choose_fork  # type: ignore[attr-defined]
@@ -81,7 +77,7 @@ def _sort_for_top_k(module: ModuleType) -> None:
     """Triton's interpreter cannot run this kernel. vLLM has a PyTorch version for machines without Triton."""
 
     def stand_in(logits: Any, k: Any, p: Any, **_: Any) -> Any:
-        disclose("stand-in", "apply_top_k_top_p_triton, by vLLM's own apply_top_k_top_p_pytorch")
+        disclose(StandInUsed("apply_top_k_top_p_triton, by vLLM's own apply_top_k_top_p_pytorch"))
         return module.apply_top_k_top_p_pytorch(logits, k, p)
 
     module.apply_top_k_top_p_triton = stand_in  # type: ignore[attr-defined]
@@ -95,7 +91,7 @@ def _leave_the_driver_alone(module: ModuleType) -> None:
     @wrap(module.DeviceInfo, "__getattr__")
     def _(ask: Callable[..., Any], device: Any, name: str) -> Any:
         if name == "__dict__":
-            disclose("override", "humming's device object is kept from loading the GPU's driver")
+            overridden("humming")
             raise AttributeError(name)
         return ask(device, name)
 
@@ -105,7 +101,7 @@ def _supply_log1p(libdevice: ModuleType) -> None:
     import numpy
 
     def log1p(x: Any) -> Any:
-        disclose("stand-in", "libdevice.log1p")
+        disclose(StandInUsed("libdevice.log1p"))
         result = x + 0
         result.handle.data = numpy.log1p(x.handle.data)
         return result
@@ -119,17 +115,15 @@ def _prepare_pipeline_stages(module: ModuleType) -> None:
         result = warm_up(worker)
         if worker.parallel_config.pipeline_parallel_size > 1:
             # The eager CPU runner skips the dummy run that makes a later stage's receive buffers.
-            disclose("override", "each pipeline stage runs one dummy batch after start-up")
+            overridden("dummy batch")
             worker.execute_dummy_batch()
         return result
 
 
 def _accept_layout(name: str, module: ModuleType) -> None:
     backend = module.CPUAttentionBackend
-    if not hasattr(backend, "supported_kv_cache_layouts"):
-        return
     layouts, wanted = backend.supported_kv_cache_layouts(), module.KVCacheLayout[name]
     if wanted not in layouts:
         # The stand-ins follow tensor strides, so unlike the compiled kernel they read any layout.
-        disclose("override", f"the CPU attention backend accepts the {name} cache layout")
+        overridden("layout", name)
         backend.supported_kv_cache_layouts = classmethod(lambda _: (*layouts, wanted))

@@ -5,9 +5,11 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from ..hooks import when_imported, wrap
+from .. import compat
+from ..events import CacheCapped, TakenAway
+from ..hooks import attach, wrap
 from ..settings import cpu_variables, smallest_block
-from . import disclose
+from .overrides import disclose, overridden
 
 _GPU_BLOCK = 16
 _LEAST_CACHE = 2**28
@@ -18,11 +20,11 @@ def enter_cpu_mode(version: str) -> None:
     needed = cpu_variables(version, interpret_triton=True)
     for name in ("VLLM_TARGET_DEVICE", "CUDA_VISIBLE_DEVICES"):
         if os.environ.get(name) != needed[name]:
-            disclose("override", f"{name}={os.environ.get(name)} is replaced by {needed[name]!r}")
+            overridden("variable", name, os.environ.get(name), needed[name])
             os.environ[name] = needed[name]
-    when_imported("vllm.engine.arg_utils", _adapt_engines)
+    attach(compat.ENGINE_CONFIG, _adapt_engines)
     if smallest_block("cpu", version) > _GPU_BLOCK:
-        when_imported("vllm.v1.attention.backends.cpu_attn", _accept_gpu_blocks)
+        attach(compat.CPU_BLOCK_SIZES, _accept_gpu_blocks)
 
 
 def _adapt_engines(module: ModuleType) -> None:
@@ -32,7 +34,7 @@ def _adapt_engines(module: ModuleType) -> None:
         _adapt_arguments(arguments)
         config = create(arguments, *args, **kwargs)
         if arguments.async_scheduling and not config.scheduler_config.async_scheduling:
-            disclose("override", "vLLM's CPU platform turns async_scheduling off")
+            overridden("async scheduling")
         if config.cache_config.kv_cache_memory_bytes is None:
             _size_cache(config)
         return config
@@ -40,26 +42,26 @@ def _adapt_engines(module: ModuleType) -> None:
 
 def _adapt_arguments(arguments: Any) -> None:
     if not arguments.enforce_eager:
-        disclose("override", "enforce_eager=True: no torch.compile and no CUDA graphs")
+        overridden("eager")
         arguments.enforce_eager = True
     compilation = arguments.compilation_config
     settings = compilation if isinstance(compilation, dict) else vars(compilation)
     for name in ("mode", "level", "cudagraph_mode", "cudagraph_capture_sizes"):
         if (asked := settings.get(name)) and getattr(asked, "name", asked) != "NONE":
-            disclose("taken-away", f"compilation_config's {name}")
+            disclose(TakenAway(f"compilation_config's {name}"))
     if backend := os.environ.get("VLLM_ATTENTION_BACKEND"):
-        disclose("taken-away", f"VLLM_ATTENTION_BACKEND={backend}")
+        disclose(TakenAway(f"VLLM_ATTENTION_BACKEND={backend}"))
     if settings.get("custom_ops") != ["none"]:
         if settings.get("custom_ops"):
-            disclose("taken-away", "compilation_config's custom_ops")
-        disclose("override", "custom_ops=['none']: vLLM's own PyTorch versions of its layers")
+            disclose(TakenAway("compilation_config's custom_ops"))
+        overridden("custom ops")
         settings["custom_ops"] = ["none"]
     if arguments.block_size is None:
         # At the CPU's own 128, a short prompt would never hit the prefix cache, and hide what a GPU shows.
-        disclose("override", f"block_size={_GPU_BLOCK}, as on a GPU")
+        overridden("block size", _GPU_BLOCK)
         arguments.block_size = _GPU_BLOCK
     if backend := getattr(arguments, "attention_backend", None):
-        disclose("override", f"attention_backend={getattr(backend, 'name', backend)} is replaced by the CPU's")
+        overridden("backend", getattr(backend, "name", backend))
 
 
 def _size_cache(config: Any) -> None:
@@ -73,17 +75,18 @@ def _size_cache(config: Any) -> None:
     size = min(max(_LEAST_CACHE, 2 * one_request), max(2**31, one_request * 9 // 8), affordable)
     config.cache_config.kv_cache_memory_bytes = size
     if config.cache_config.num_gpu_blocks_override is None:
-        disclose("override", f"a KV cache of {size >> 20} MiB, in place of gpu_memory_utilization")
-        disclose("cache-capped", str(size == affordable))
+        overridden("cache size", size >> 20)
+        if size == affordable:
+            disclose(CacheCapped())
     else:
-        disclose("override", "gpu_memory_utilization is ignored; num_gpu_blocks_override sizes the cache")
+        overridden("block count")
 
 
 def _accept_gpu_blocks(module: ModuleType) -> None:
     """From 0.29.0 the compiled kernel needs multiples of 32. Its stand-in does not."""
 
     def sizes(*_: Any, **__: Any) -> list[Any]:
-        disclose("override", f"the CPU attention backend accepts blocks in multiples of {_GPU_BLOCK}")
+        overridden("block multiples", _GPU_BLOCK)
         return [module.MultipleOf(_GPU_BLOCK)]
 
     module.CPUAttentionBackend.get_supported_kernel_block_sizes = staticmethod(sizes)

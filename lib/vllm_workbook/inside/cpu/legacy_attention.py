@@ -7,7 +7,9 @@ from torch import Tensor
 from vllm.attention.backends.abstract import AttentionBackend, AttentionImpl
 from vllm.v1.attention.backends.utils import AttentionMetadataBuilder, CommonAttentionMetadata
 
-from . import disclose, kernels
+from ..events import StandInUsed
+from . import kernels
+from .overrides import disclose
 
 
 class Builder(AttentionMetadataBuilder):  # type: ignore[misc]
@@ -41,7 +43,7 @@ class Impl(AttentionImpl):  # type: ignore[misc]
         output = torch.zeros_like(query)
         if batch is None:  # a warm-up run, with no cache yet
             return output
-        disclose("stand-in", "the CPU attention backend's cache write and paged attention")
+        disclose(StandInUsed("the CPU attention backend's cache write and paged attention"))
         query, key, value = (x.unflatten(-1, (-1, self.head_size)) for x in (query, key, value))
         keys, values = cache
         kernels.store(key, value, keys, values, batch.slot_mapping)

@@ -1,10 +1,12 @@
 """A read-only view of how an engine groups its layers' caches, which happens before any step that a trace has."""
 
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
+from ..compat import CACHE_PLANS
 from ..events import record
-from ..hooks import wrap
+from ..hooks import attach, wrap
 
 
 def group_sizes(plans: list[Any]) -> list[list[int]]:
@@ -13,15 +15,16 @@ def group_sizes(plans: list[Any]) -> list[list[int]]:
 
 def watch_cache_groups() -> list[list[int]]:
     """For each worker of the next engine to start: how many of its layers are in each KV cache group."""
-    from vllm.v1.executor.abstract import Executor
-
     stages: list[list[int]] = []
 
-    @wrap(Executor, "initialize_from_config")
-    def _(initialize: Callable[..., None], executor: Any, plans: list[Any]) -> None:
+    def watched(initialize: Callable[..., None], executor: Any, plans: list[Any]) -> None:
         for sizes in group_sizes(plans):
             stages.append(sizes)
             record("groups", sizes)
         initialize(executor, plans)
 
+    def watch(module: ModuleType) -> None:
+        wrap(module.Executor, "initialize_from_config")(watched)
+
+    attach(CACHE_PLANS, watch)
     return stages

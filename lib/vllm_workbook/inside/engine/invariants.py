@@ -6,6 +6,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from ..words import counted
+from .progress import Progress
+
 Row = dict[str, Any]  # one request in one step
 IDLE_STEPS, FUTILE_PREEMPTIONS = 50, 3
 _READY = ("waiting", "preempted", "running")  # the other states wait for something outside the scheduler
@@ -67,7 +70,7 @@ def _within(step: list[Row]) -> Iterator[tuple[str, str]]:
     writers = defaultdict(list)
     for row in step:
         if row["state"] == "preempted" and row["scheduled"]:
-            detail = f"{row['request']!r} is preempted, and scheduled for {_count(row['scheduled'], 'token')}"
+            detail = f"{row['request']!r} is preempted, and scheduled for {counted(row['scheduled'], 'token')}"
             yield "a preempted request is not also scheduled", detail
         for block in set(row["writes"]):
             writers[block].append(repr(row["request"]))
@@ -92,17 +95,20 @@ def _stalls(steps: list[list[Row]]) -> Iterator[Violation]:
         preemptions = sum(row["preempted"] for step in stretch for row in step)
         if len(idle) >= IDLE_STEPS or preemptions >= FUTILE_PREEMPTIONS * max(map(len, stretch)):
             last = stretch[-1]
-            names = " and ".join(repr(row["request"]) for row in last[:3]) + " and more" * (len(last) > 3)
-            detail = f"no progress for {len(stretch)} steps by {names}, with {_count(preemptions, 'preemption')}"
+            names = " and ".join(repr(row["request"]) for row in last[:3])
+            if len(last) > 3:
+                names += " and more"
+            detail = (
+                f"no progress for {counted(len(stretch), 'step')} by {names}, with {counted(preemptions, 'preemption')}"
+            )
             yield Violation(stretch[0][0]["step"], "waiting work makes progress", detail)
 
 
 def _without_progress(steps: list[list[Row]]) -> Iterator[list[list[Row]]]:
-    furthest: dict[int, int] = defaultdict(int)
+    progress = Progress()
     stretch: list[list[Row]] = []
     for before, step in itertools.pairwise([[], *steps]):
-        further = [row for row in step if row["computed"] > furthest[row["arrival"]]]
-        furthest |= {row["arrival"]: row["computed"] for row in further}
+        further = progress.advance({row["arrival"]: row["computed"] for row in step})
         someone_left = {row["arrival"] for row in before} - {row["arrival"] for row in step}
         if stretch and (further or someone_left):
             yield stretch
@@ -111,7 +117,3 @@ def _without_progress(steps: list[list[Row]]) -> Iterator[list[list[Row]]]:
             stretch.append(step)
     if stretch:
         yield stretch
-
-
-def _count(number: int, thing: str) -> str:
-    return f"{number} {thing}{'s' * (number != 1)}"

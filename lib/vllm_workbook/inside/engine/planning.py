@@ -2,24 +2,9 @@
 
 from typing import Any
 
+from ..compat import call_planner, describe_layer
 from ..events import record
 from .cache_groups import group_sizes
-
-
-def describe_layer(kind: str, **fields: Any) -> Any:
-    """A layer's cache needs in this release's terms. `kind` is a spec's class name without "Spec"."""
-    from vllm.v1 import kv_cache_interface as specs
-    from vllm.v1.core import single_type_kv_cache_manager as managers
-
-    if not hasattr(specs, "KVCacheLayerConfig"):
-        fields.pop("enable_prefix_caching", None)
-        return getattr(specs, f"{kind}Spec")(**fields)
-    # From 0.35.0 a spec holds the shape alone, and its manager the policy.
-    fields.pop("mamba_cache_mode", None)
-    policy = {key: fields.pop(key) for key in ("num_speculative_blocks", "enable_prefix_caching") if key in fields}
-    spec = getattr(specs, f"{kind}Spec" if kind in ("Mamba", "MLAAttention") else "AttentionSpec")
-    manager = getattr(managers, "FullAttentionManager" if kind == "MLAAttention" else f"{kind}Manager")
-    return manager.layer_config(spec(**fields), **policy)
 
 
 def hybrid_layers(partition: list[int], short_conv_at: int | None) -> list[dict[str, Any]]:
@@ -59,17 +44,6 @@ def hybrid_layers(partition: list[int], short_conv_at: int | None) -> list[dict[
     if short_conv_at is not None:
         stages[stage_of[short_conv_at]][f"layers.{short_conv_at}.short_conv"] = short_conv
     return stages
-
-
-def call_planner(config: Any, stages: list[dict[str, Any]], memory: list[int]) -> Any:
-    """As this release's engine core calls it, wherever it lives."""
-    from vllm.v1.core import single_type_kv_cache_manager as managers
-    from vllm.v1.engine import core
-
-    if hasattr(managers, "register_all_kvcache_specs"):
-        managers.register_all_kvcache_specs(config)
-    groups = [core.get_global_kv_cache_groups(config, stages)] if hasattr(core, "get_global_kv_cache_groups") else []
-    return core.get_kv_cache_configs(config, stages, memory, *groups)
 
 
 def plan_cache(engine_args: dict[str, Any], stages: list[dict[str, Any]], layout: str) -> list[Any]:

@@ -3,7 +3,9 @@
 import itertools
 from typing import Any
 
-from ..events import emit
+from ..compat import suffixes_request_ids
+from ..events import Stalled, emit
+from .progress import Progress
 
 
 def scheduler_of(engine: Any) -> Any:
@@ -12,11 +14,8 @@ def scheduler_of(engine: Any) -> Any:
 
 def name_of(request: Any) -> str:
     """The name that the request was added under; newer releases give its id a random suffix."""
-    from vllm.v1.engine import EngineCoreRequest
-
     request_id: str = request.request_id
-    suffixed = "external_req_id" in EngineCoreRequest.__struct_fields__
-    return request_id.rpartition("-")[0] if suffixed else request_id
+    return request_id.rpartition("-")[0] if suffixes_request_ids() else request_id
 
 
 def drive(engine: Any, requests: list[dict[str, Any]], patience: int = 100) -> dict[str, Any]:
@@ -31,7 +30,7 @@ def drive(engine: Any, requests: list[dict[str, Any]], patience: int = 100) -> d
     if len(answers) != len(requests):
         raise ValueError("two requests of one workload share a name")
     scheduler = scheduler_of(engine)
-    furthest = dict.fromkeys(answers, 0)
+    progress = Progress()
     last_arrival = max(request["step"] for request in requests)
     last_progress = 0
     for step in itertools.count():
@@ -53,13 +52,12 @@ def drive(engine: Any, requests: list[dict[str, Any]], patience: int = 100) -> d
             answer = {"tokens": list(completion.token_ids), "finish": completion.finish_reason}
             if answer != answers[output.request_id]:
                 answers[output.request_id], last_progress = answer, step
-        for running in scheduler.requests.values():
-            if running.num_computed_tokens > furthest[name := name_of(running)]:
-                furthest[name], last_progress = running.num_computed_tokens, step
+        if progress.advance({name_of(each): each.num_computed_tokens for each in scheduler.requests.values()}):
+            last_progress = step
         if step - last_progress >= patience and step >= last_arrival:
             stuck = [name for name, answer in answers.items() if answer["finish"] is None]
-            where = " and ".join(f"{name!r} at {furthest[name]}" for name in stuck)
-            emit("stall", f"no progress for {patience} steps: {where} computed tokens")
+            where = " and ".join(f"{name!r} at {progress.furthest[name]}" for name in stuck)
+            emit(Stalled(f"no progress for {patience} steps: {where} computed tokens"))
             engine.abort_request(stuck)
             engine.step()  # lets the model runner forget them
             break

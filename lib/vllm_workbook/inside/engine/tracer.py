@@ -16,8 +16,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from ..events import emit
-from ..hooks import when_imported, wrap
+from ..compat import ACTIVATE_ADAPTERS, SCHEDULE, suffixes_request_ids
+from ..events import TraceFailed, emit
+from ..hooks import attach, wrap
 from .invariants import Row, rows_of
 
 TRACE_FILE = "WORKBOOK_TRACE"
@@ -40,11 +41,9 @@ class Tracer:
     """Call `before` and `after` around a scheduler's `schedule`."""
 
     def __init__(self, scheduler: Any) -> None:
-        from vllm.v1.engine import EngineCoreRequest
-
         self._scheduler, self._cache = scheduler, scheduler.kv_cache_manager
         self._engine = f"{os.getpid()}/{next(_engines)}"
-        self._suffixed = "external_req_id" in EngineCoreRequest.__struct_fields__
+        self._suffixed = suffixes_request_ids()
         self._known: dict[str, _Known] = {}
         self._namesakes: dict[str, int] = {}
         self._arrivals = itertools.count()
@@ -83,7 +82,9 @@ class Tracer:
         request = self._scheduler.requests[key]
         known, table = self._recall(request), self._cache.get_block_ids(key)
         state, was_running = request.status.name.lower(), key in self._was_running
-        known.preemptions += (preempted := was_running and state == "preempted")
+        preempted = was_running and state == "preempted"
+        if preempted:
+            known.preemptions += 1
         # A request that runs without blocks writes to those that the model runner last heard of.
         writes = self._writes(table if any(table) else known.table, request.num_computed_tokens, scheduled)
         gained, lost = [], []
@@ -112,7 +113,7 @@ class Tracer:
         if key not in self._known or self._known[key].request is not request:
             name = re.sub(r"-[0-9a-f]{8}$", "", key) if self._suffixed else key
             uses = self._namesakes[name] = self._namesakes.get(name, 0) + 1
-            self._known[key] = _Known(request, name + f" #{uses}" * (uses > 1), next(self._arrivals))
+            self._known[key] = _Known(request, name if uses == 1 else f"{name} #{uses}", next(self._arrivals))
         return self._known[key]
 
     def _writes(self, table: Any, end: int, scheduled: int) -> list[int]:
@@ -144,8 +145,8 @@ def read_rows(path: Path) -> list[Row]:
 
 @functools.cache
 def _install() -> None:
-    when_imported("vllm.v1.core.sched.scheduler", _trace_schedulers)
-    when_imported("vllm.lora.worker_manager", _trace_adapters)
+    attach(SCHEDULE, _trace_schedulers, failure=TraceFailed)
+    attach(ACTIVATE_ADAPTERS, _trace_adapters, failure=TraceFailed)
 
 
 @contextlib.contextmanager
@@ -155,7 +156,7 @@ def _harmless() -> Iterator[None]:
         yield
     except Exception as error:
         os.environ.pop(TRACE_FILE, None)
-        emit("trace-error", f"{type(error).__name__}: {error}")
+        emit(TraceFailed(f"{type(error).__name__}: {error}"))
 
 
 def _write(entry: dict[str, Any]) -> None:
@@ -178,8 +179,7 @@ def _trace_schedulers(module: ModuleType) -> None:
                 _write(scheduler._workbook_tracer.after(output))
         return output
 
-    with _harmless():
-        wrap(module.Scheduler, "schedule")(traced)
+    wrap(module.Scheduler, "schedule")(traced)
 
 
 def _trace_adapters(module: ModuleType) -> None:
@@ -193,5 +193,4 @@ def _trace_adapters(module: ModuleType) -> None:
                     used = sorted({int(adapter) for adapter in mapping.index_mapping if adapter > 0})
                     _write({"used": used, "active": sorted(filter(None, manager._adapter_manager.lora_index_to_id))})
 
-    with _harmless():
-        wrap(module.WorkerLoRAManager, "set_active_adapters")(traced)
+    wrap(module.WorkerLoRAManager, "set_active_adapters")(traced)

@@ -10,8 +10,8 @@ from .tracer import Tracer
 
 
 def broken_rule(rows: list[Row]) -> str | None:
-    for violation in find_violations(rows):
-        return f"it breaks the rule that {violation.invariant}"
+    if violations := find_violations(rows):
+        return f"it breaks the rule that {violations[0].invariant}"
     for step in by_step(rows):
         victims = [row for row in step if row["preempted"]]
         idle = any(row["blocks"] and not row["scheduled"] for row in step)

@@ -4,7 +4,7 @@ import functools
 from concurrent.futures import Future
 from typing import Any
 
-from .planning import describe_layer
+from ..compat import describe_layer
 
 TOKEN = 7  # what every request is answered with
 
@@ -56,7 +56,7 @@ class _NoModel:
         fields = {
             "req_ids": ids,
             "req_id_to_index": {key: index for index, key in enumerate(ids)},
-            "sampled_token_ids": [[TOKEN] * (r.num_computed_tokens >= r.num_tokens) for r in requests],
+            "sampled_token_ids": [[TOKEN] if r.num_computed_tokens >= r.num_tokens else [] for r in requests],
             "logprobs": None,
             "prompt_logprobs_dict": {},
             "pooler_output": [],

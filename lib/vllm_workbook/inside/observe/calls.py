@@ -3,6 +3,7 @@
 A trace function sees that, and removes itself at the first call. It is also off during imports, which it would slow.
 """
 
+import atexit
 import importlib._bootstrap
 import importlib.machinery
 import sys
@@ -10,7 +11,7 @@ import threading
 from types import FrameType
 from typing import Any
 
-from ..events import emit
+from ..events import VllmCalled, emit
 from ..hooks import passed_on
 from .order import order
 
@@ -25,6 +26,16 @@ def await_call() -> None:
     _awaited = True
     threading.settrace(_look)
     _resume()
+
+
+@atexit.register
+def _stop_looking() -> None:
+    """Python is about to clear the globals that the trace function uses."""
+    global _awaited
+    _awaited = False
+    _importer._find_and_load = _find_and_load
+    if sys.gettrace() is _look:
+        sys.settrace(None)
 
 
 def _resume() -> None:
@@ -56,7 +67,7 @@ def _is_library(name: str) -> bool:
 def _look(frame: FrameType, _event: str, _argument: Any) -> None:
     global _awaited
     if _awaited and str(frame.f_globals.get("__file__")).startswith(f"{order.package}/") and _is_a_use(frame):
-        emit("called", True)  # first, so that no other thread's failure is reported ahead of it
+        emit(VllmCalled())  # first, so that no other thread's failure is reported ahead of it
         _awaited = False
         threading.settrace(None)
     if not _awaited:

@@ -11,17 +11,13 @@ import traceback
 from collections import Counter
 from collections.abc import Callable
 from types import ModuleType, TracebackType
-from typing import Any, Literal
+from typing import Any
 
-from ..events import emit
+from ..events import ErrorSeen, Fate, FutureRead, UsageRefused, emit
 from ..hooks import when_imported, wrap
 from .calls import is_exiting
 from .order import MAIN_PROCESS
 from .tracebacks import FATAL
-
-# What became of an exception. "fatal" ended a process or a test, and "lost" a thread, a task or a worker.
-# A "future" holds it until someone asks. "printed" is known only from the log.
-Fate = Literal["fatal", "lost", "future", "logged", "caught", "printed"]
 
 _MOST_OF_A_FATE = 100  # from one process
 _UNKNOWN_KEYWORD = re.compile(
@@ -34,7 +30,7 @@ def report(error: BaseException, fate: Fate, **more: Any) -> None:
     _counts[fate] += 1
     if _counts[fate] <= _MOST_OF_A_FATE:
         in_main = os.environ.get(MAIN_PROCESS) == str(os.getpid())
-        emit("error", {"failure": describe(error), "fate": fate, "in_main": in_main, **more})
+        emit(ErrorSeen(describe(error), fate, in_main, **more))
 
 
 def describe(error: BaseException, with_origin: bool = True) -> dict[str, Any]:
@@ -118,7 +114,7 @@ def install() -> None:
         of_vllm = any(kind.__module__.startswith("vllm.") for kind in type(parser).__mro__)
         serves = of_vllm and any("--max-model-len" in each._option_string_actions for each in _family(parser))
         in_main = os.environ.get(MAIN_PROCESS) == str(os.getpid())
-        emit("usage", {"message": message, "has_engine_options": serves, "in_main": in_main})
+        emit(UsageRefused(message, serves, in_main))
         refuse(parser, message)
 
     when_imported("multiprocessing.process", _report_workers)
@@ -152,7 +148,7 @@ def _report_futures(module: ModuleType) -> None:
             return method(future, *args, **kwargs)
         finally:
             if future._exception and _counts["future"] <= 2 * _MOST_OF_A_FATE:
-                emit("future-read", f"{os.getpid()}/{id(future)}")
+                emit(FutureRead(f"{os.getpid()}/{id(future)}"))
 
     for name in ("result", "exception"):
         wrap(module.Future, name)(read)

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from ..events import emit
+from ..events import FileBorrowed, NeighbourRead, emit
 from .order import BEGINNINGS, order
 
 SCRIPT_FOLDER = "WORKBOOK_SCRIPT_FOLDER"
@@ -38,10 +38,11 @@ def install() -> None:
             return
         try:
             state = Path(name).stat()
-            if stat.S_ISREG(state.st_mode) and state.st_size and first_run < state.st_ctime_ns < this_run:
-                emit("borrowed", [name, _digest(Path(name), state)])
+            holds_data = stat.S_ISREG(state.st_mode) and state.st_size and "/__pycache__/" not in name
+            if holds_data and first_run < state.st_ctime_ns < this_run:
+                emit(FileBorrowed(name, _digest(Path(name), state)))
             elif beside and name.startswith(f"{beside}/") and state.st_ctime_ns <= first_run:
-                emit("neighbour", name.removeprefix(f"{beside}/"))
+                emit(NeighbourRead(name.removeprefix(f"{beside}/")))
         except OSError:
             pass  # the run's own open says what is wrong
 

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ..events import emit
+from ..events import LineRan, emit
 from ..hooks import passed_on, wrap
 from .order import order
 
@@ -25,7 +25,7 @@ _reported: set[tuple[str, int]] = set()
 def _ran(name: str, line: int) -> None:
     if (name, line) not in _reported:
         _reported.add((name, line))
-        emit("line", [name, line])
+        emit(LineRan(name, line))
 
 
 def _loaded(path: str) -> None:

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from ..events import emit
+from ..events import Overridden, emit
 from ..hooks import wrap
 
 
@@ -14,6 +14,6 @@ def keep_to_loopback() -> None:
     def _(bind: Callable[..., None], sock: socket.socket, address: Any) -> None:
         if isinstance(address, tuple) and address[0] in ("", "0.0.0.0", "::") and "vllm" in sys.modules:
             if address[1]:  # port 0 is only someone looking for a free one
-                emit("override", "servers listen on loopback only")
+                emit(Overridden("servers listen on loopback only"))
             address = ("::1" if sock.family == socket.AF_INET6 else "127.0.0.1", *address[1:])
         bind(sock, address)

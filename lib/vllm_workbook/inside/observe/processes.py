@@ -12,9 +12,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from ..events import emit
+from ..events import ChildExited, ChildKilled, KillSent, emit
 from ..hooks import when_imported, wrap
-from ..settings import common_variables
+from ..settings import common_variables, cpu_variables
 from .calls import is_installed
 from .order import FILE, MAIN_PROCESS, order
 
@@ -49,26 +49,26 @@ def install() -> None:
     def _reaped(wait: Callable[..., tuple[int, int]], *args: Any) -> tuple[int, int]:
         pid, status = wait(*args)
         if pid and os.WIFSIGNALED(status) and os.WTERMSIG(status) == signal.SIGKILL:
-            emit("killed", pid)
+            emit(ChildKilled(pid))
         return pid, status
 
     @wrap(sys, "exit")
     def _exits(leave: Callable[..., None], status: Any = None) -> None:
         caller = sys._getframe(2).f_code.co_filename
         if status and os.environ.get(MAIN_PROCESS) != str(os.getpid()) and not is_installed(caller):
-            emit("child-exit", str(status)[:200])
+            emit(ChildExited(str(status)[:200]))
         leave(status)
 
     @wrap(os, "kill")
     def _kills(kill: Callable[..., None], pid: int, number: int) -> None:
         if number == signal.SIGKILL and pid != os.getpid():
-            emit("kills", max(pid, 0))
+            emit(KillSent(max(pid, 0)))
         kill(pid, number)
 
     @wrap(os, "killpg")
     def _kills_group(kill: Callable[..., None], group: int, number: int) -> None:
         if number == signal.SIGKILL:
-            emit("kills", 0)  # any process
+            emit(KillSent(0))  # any process
         kill(group, number)
 
 
@@ -76,8 +76,7 @@ def keep_children_watched() -> None:
     """A child with its own `env=` would lose the fix and our hooks."""
     needed = {*common_variables(order.device), "PYTHONHASHSEED", "VLLM_CACHE_ROOT", "TRITON_CACHE_DIR"}
     if order.device == "cpu":
-        needed |= {"VLLM_TARGET_DEVICE", "CUDA_VISIBLE_DEVICES", "TRITON_INTERPRET", "TORCH_COMPILE_DISABLE"}
-        needed |= {"OMP_NUM_THREADS", "VLLM_CPU_OMP_THREADS_BIND", "VLLM_CPU_KVCACHE_SPACE"}
+        needed |= cpu_variables(order.version, interpret_triton=True).keys()
     ours = {name: value for name, value in os.environ.items() if name in needed or name.startswith("WORKBOOK_")}
 
     def adapt(subprocess: ModuleType) -> None:

@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from .imports import follow, set_variables
+from .imports import as_trail, follow, set_variables
 from .supervisor import supervise
 
 _MESSAGE = 2**17
@@ -35,7 +35,7 @@ def serve_forks(folder: Path, device: str, variables_read: set[str]) -> dict[str
             os._exit(0)
         order: dict[str, Any] = json.loads(message)
         if "trail" in order:
-            follow(json.loads(Path(order["trail"]).read_text()))
+            follow(as_trail(json.loads(Path(order["trail"]).read_text())))
             _settle(device)
             host.send(b"[]")
             continue

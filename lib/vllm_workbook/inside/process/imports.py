@@ -7,12 +7,23 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from types import FrameType
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from ..hooks import passed_on
 
-# In order: [module] for an import, and [variable, value] for a change to the environment.
-Trail = list[list[Any]]
+
+class Step(NamedTuple):
+    kind: Literal["import", "variable"]
+    name: str
+    value: str | None = None  # what a variable was set to; None if it was removed
+
+
+Trail = list[Step]
+
+
+def as_trail(rows: list[list[Any]]) -> Trail:
+    """JSON has turned each step into a list."""
+    return [Step(*row) for row in rows]
 
 
 def _caller() -> dict[str, Any]:
@@ -36,13 +47,13 @@ class Watcher(importlib.abc.MetaPathFinder):
         self._trail: Trail = []
 
     def find_spec(self, name: str, path: Any, target: Any = None) -> None:
-        self._trail.append([name])
+        self._trail.append(Step("import", name))
 
     @property
     def trail(self) -> Trail:
         """Without the imports that failed. A module may be looked for many times, and only the last loads it."""
-        last = {step[0]: step for step in self._trail if len(step) == 1}
-        return [step for step in self._trail if len(step) == 2 or (step[0] in sys.modules and last[step[0]] is step)]
+        loading = {step.name: step for step in self._trail if step.kind == "import" and step.name in sys.modules}
+        return [step for step in self._trail if step.kind == "variable" or loading.get(step.name) is step]
 
     @contextlib.contextmanager
     def watching(self) -> Iterator["Watcher"]:
@@ -58,7 +69,7 @@ class Watcher(importlib.abc.MetaPathFinder):
             before = dict(mapping._data)
             passed_on(put if value else remove, mapping, name, *value)
             if mapping._data != before and self._is_watched(_caller()):
-                self._trail.append([os.fsdecode(name), os.fsdecode(*value) if value else None])
+                self._trail.append(Step("variable", os.fsdecode(name), os.fsdecode(*value) if value else None))
 
         environ.__getitem__, environ.__setitem__, environ.__delitem__ = reading, changing, changing
         sys.meta_path.insert(0, self)
@@ -72,16 +83,19 @@ class Watcher(importlib.abc.MetaPathFinder):
 
 def set_variables(values: dict[str, str | None]) -> None:
     for name, value in values.items():
-        os.environ.pop(name, None) if value is None else os.environ.update({name: value})
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
 
 
 def follow(trail: Trail) -> None:
     """Import each module under the variables that it first saw, and then put those back."""
     before: dict[str, str | None] = {}
-    for name, *value in trail:
-        if value:
+    for kind, name, value in trail:
+        if kind == "variable":
             before.setdefault(name, os.environ.get(name))
-            set_variables({name: value[0]})
+            set_variables({name: value})
         elif name not in sys.modules:
             importlib.import_module(name)
     set_variables(before)

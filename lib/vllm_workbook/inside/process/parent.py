@@ -13,7 +13,7 @@ from typing import Any
 
 from ..observe import take_up
 from .forking import serve_forks
-from .imports import Trail, Watcher, follow, is_vllm
+from .imports import Trail, Watcher, as_trail, follow, is_vllm
 from .scenario import main as run_arm
 
 # Fixed lists, so that what an arm finds imported never depends on the arms before it. None of these looks at an
@@ -40,7 +40,7 @@ def _exists(module: str) -> bool:
 
 
 def _changes(trail: Trail) -> Trail:
-    return [step for step in trail if len(step) == 2]
+    return [step for step in trail if step.kind == "variable"]
 
 
 def _belongs_to_vllm(module: str) -> bool:
@@ -57,7 +57,7 @@ def _import_vllm(plan: dict[str, Any], followed: Trail | None) -> set[str]:
     if followed is not None and _changes(watcher.trail) != _changes(followed):
         sys.exit("This vLLM sets other variables than the base's libraries were imported under.")
     if plan["keep_trail"]:
-        libraries = [step for step in watcher.trail if len(step) == 2 or not _belongs_to_vllm(step[0])]
+        libraries = [step for step in watcher.trail if step.kind == "variable" or not _belongs_to_vllm(step.name)]
         Path("trail.json").write_text(json.dumps(libraries))
     return watcher.read
 
@@ -66,7 +66,8 @@ def main(folder: Path) -> None:
     gc.disable()  # the imports take a fifth less
     plan, followed = json.loads((folder / "job.json").read_text()), None
     if "libraries" in plan:
-        follow(followed := plan["libraries"])
+        followed = as_trail(plan["libraries"])
+        follow(followed)
         if "vllm" in sys.modules:
             sys.exit("A library imported vLLM, so patched builds cannot share this base.")
         base, folder = folder, Path(serve_forks(folder, plan["device"], set())["scratch"])

@@ -13,7 +13,7 @@ from types import ModuleType
 from typing import Any
 
 from ..engine.tracer import trace_if_asked
-from ..events import emit
+from ..events import BuildSeen, emit
 from ..observe import begin_run
 from ..observe.errors import describe
 
@@ -21,25 +21,21 @@ SCENARIO_FILE = "<scenario>"
 VALUE_LIMIT = 2**24
 
 
-def identify(patched: list[str]) -> dict[str, Any]:
+def identify(patched: list[str]) -> BuildSeen:
     import vllm
     from vllm.platforms import current_platform
 
-    seen = {"vllm": vllm.__version__, "device": current_platform.device_type}
-    return describe_build(Path(vllm.__file__).parent, patched) | seen
+    return describe_build(vllm.__version__, current_platform.device_type, Path(vllm.__file__).parent, patched)
 
 
-def describe_build(package: Path, patched: list[str]) -> dict[str, Any]:
+def describe_build(version: str, device: str, package: Path, patched: list[str]) -> BuildSeen:
     files = {name: package.parent / name for name in patched}
-    return {
-        "package": str(package),
-        "hashes": {
-            name: hashlib.sha256(path.read_bytes()).hexdigest() if path.exists() else None
-            for name, path in files.items()
-        },
-        "versions": {"python": platform.python_version()}
-        | {name: importlib.metadata.version(name) for name in ("torch", "transformers")},
+    hashes = {
+        name: hashlib.sha256(path.read_bytes()).hexdigest() if path.exists() else None for name, path in files.items()
     }
+    versions = {"python": platform.python_version()}
+    versions |= {name: importlib.metadata.version(name) for name in ("torch", "transformers")}
+    return BuildSeen(version, device, str(package), hashes, versions)
 
 
 def call(job: dict[str, Any]) -> Any:
@@ -56,7 +52,7 @@ def main(folder: Path) -> None:
     try:
         trace_if_asked()  # a warm parent started without the variable
         if job["uses_vllm"]:
-            emit("identity", identify(job["patched"]))
+            emit(identify(job["patched"]))
             begin_run()
         ending = json.dumps({"value": call(job)})
         if len(ending) > VALUE_LIMIT:

@@ -32,7 +32,7 @@ def main(folder: Path) -> None:
     os.chdir(job["cwd"])
     if job["preamble"] is not None:
         job = fork_for_each_run(folder, job)
-    emit("identity", describe_build(Path(order.package), job["patched"]) | {"vllm": _version(), "device": order.device})
+    emit(describe_build(_version(), order.device, Path(order.package), job["patched"]))
     os.environ[SCRIPT_FOLDER] = str(script.parent)
     begin_run()
     if job["pytest_options"] is None:

@@ -7,9 +7,9 @@ import re
 import sys
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any
+from typing import Any, Literal
 
-from ..events import emit
+from ..events import CheckSeen, ChecksFound, GpuGuard, TakenAway, TestReplaced, emit
 from ..hooks import when_imported, wrap
 from ..observe.calls import await_call
 from ..observe.errors import report
@@ -24,8 +24,8 @@ _ASIDES = re.compile(r"print|(torch|gc|logging|logger|warnings)\..*")
 
 
 @functools.cache
-def _tell(kind: str, line: int) -> None:
-    emit(kind, line)
+def _tell(state: Literal["due", "passed", "failed"], line: int) -> None:
+    emit(CheckSeen(state, line))
 
 
 def _caught(is_broad: bool) -> None:
@@ -36,7 +36,7 @@ def _caught(is_broad: bool) -> None:
 
 
 def _guarded(line: int) -> None:
-    emit("gpu-guard", {"line": line})
+    emit(GpuGuard(line))
     await_call()
 
 
@@ -70,8 +70,8 @@ def _is_real_assert(node: ast.AST) -> bool:
     return isinstance(node, ast.Assert) and not isinstance(node.test, ast.Constant)
 
 
-def _probe(node: ast.stmt | ast.ExceptHandler, kind: str) -> ast.stmt:
-    return call_at(node, "__workbook_tell__", kind, node.lineno)
+def _probe(node: ast.stmt | ast.ExceptHandler, state: str) -> ast.stmt:
+    return call_at(node, "__workbook_tell__", state, node.lineno)
 
 
 class _Probes(ast.NodeTransformer):
@@ -80,20 +80,21 @@ class _Probes(ast.NodeTransformer):
         self._in_handler = 0
 
     def visit_Assert(self, node: ast.Assert) -> Any:
-        self.asserts += _is_real_assert(node) and not self._in_handler
+        if _is_real_assert(node) and not self._in_handler:
+            self.asserts += 1
         watched: Any = ast.parse("try: pass\nexcept AssertionError: raise").body[0]
         for part in ast.walk(watched):
             ast.copy_location(part, node)
         watched.body = [node]
-        watched.handlers[0].body.insert(0, _probe(node, "check-failed"))
-        return [watched, _probe(node, "check-passed")]
+        watched.handlers[0].body.insert(0, _probe(node, "failed"))
+        return [watched, _probe(node, "passed")]
 
     def visit_For(self, node: ast.For | ast.AsyncFor) -> Any:
         """A loop over nothing passes without a check."""
         first = next(filter(_is_real_assert, node.body), None)
         is_filtered = _has(node.body, ast.Continue, ast.Break)
         self.generic_visit(node)
-        return [_probe(first, "check-due"), node] if first and not is_filtered else node
+        return [_probe(first, "due"), node] if first and not is_filtered else node
 
     visit_AsyncFor = visit_For
 
@@ -101,7 +102,7 @@ class _Probes(ast.NodeTransformer):
         is_broad = node.type is None or ast.unparse(node.type) in ("Exception", "BaseException")
         probes = [call_at(node, "__workbook_caught__", is_broad)] if is_broad or _leaves(node.body) else []
         if not is_broad:  # to expect one kind of exception is a check too
-            probes.append(_probe(node, "check-passed"))
+            probes.append(_probe(node, "passed"))
         self._in_handler += 1
         self.generic_visit(node)
         self._in_handler -= 1
@@ -113,15 +114,15 @@ class _Probes(ast.NodeTransformer):
         if order.device == "cpu" and _is_gpu_guard(node):
             probes.append(call_at(node, "__workbook_guarded__", node.lineno))
         elif isinstance(last := node.body[-1], ast.Raise):
-            probes.append(_probe(node, "check-passed"))
+            probes.append(_probe(node, "passed"))
             if not self._in_handler and last.exc and not _IS_FLOW.search(ast.unparse(last.exc)):
-                node.body.insert(-1, _probe(last, "check-failed"))
+                node.body.insert(-1, _probe(last, "failed"))
         self.generic_visit(node)
         return [*probes, node]
 
     def visit_keyword(self, node: ast.keyword) -> Any:
         if order.device == "cpu" and ast.unparse(node) == "enforce_eager=False":
-            emit("taken-away", "enforce_eager=False")
+            emit(TakenAway("enforce_eager=False"))
         return self.generic_visit(node)
 
 
@@ -129,7 +130,7 @@ def _report_doctests(module: ModuleType) -> None:
     @wrap(module.DocTestRunner, "run")
     def _(run: Callable[..., Any], runner: Any, test: Any, *args: Any, **kwargs: Any) -> Any:
         if (results := run(runner, test, *args, **kwargs)).failed:
-            _tell("check-failed", (test.lineno or 0) + 1)
+            _tell("failed", (test.lineno or 0) + 1)
         return results
 
 
@@ -138,7 +139,7 @@ def report_replaced_tests(tree: ast.Module) -> None:
     for body in [tree.body, *(node.body for node in tree.body if isinstance(node, ast.ClassDef))]:
         functions = [node.name for node in body if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)]
         for name in {name for name in functions if name.startswith("test") and functions.count(name) > 1}:
-            emit("test-replaced", name)
+            emit(TestReplaced(name))
 
 
 def watch_checks(tree: Any) -> Any:
@@ -153,5 +154,5 @@ def watch_checks(tree: Any) -> Any:
     tree = probes.visit(tree)
     # A spawned process reads the script again, without the probes.
     spawns = any(re.search("Process|spawn|Pool", name) for name in calls)
-    emit("checks", {"can_fail": can_fail, "asserts": 0 if spawns else probes.asserts})
+    emit(ChecksFound(can_fail, asserts=0 if spawns else probes.asserts))
     return tree

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
-from ..events import emit
+from ..events import PytestStarted, emit
 from ..observe.errors import report
 from .checks import report_replaced_tests, watch_checks
 
@@ -43,6 +43,6 @@ def run_tests(arguments: list[str], text: str) -> None:
 
     from . import pytest_plugin
 
-    emit("pytest", True)
+    emit(PytestStarted())
     report_replaced_tests(ast.parse(text))
     sys.exit(int(pytest.main([*_PYTEST_OPTIONS, *arguments], plugins=[pytest_plugin])))

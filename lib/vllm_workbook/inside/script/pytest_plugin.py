@@ -3,35 +3,35 @@
 import re
 from typing import Any
 
-from ..events import emit
+from ..events import TestEnded, TestRaised, TestReturned, TestsCollected, TestStarted, emit
 from ..observe.errors import describe, report
 
 
 def pytest_collection_finish(session: Any) -> None:
-    emit("collected", len(session.items))
+    emit(TestsCollected(len(session.items)))
 
 
 def pytest_runtest_logstart(nodeid: str) -> None:
-    emit("test-start", nodeid)
+    emit(TestStarted(nodeid))
 
 
 def pytest_runtest_logreport(report: Any) -> None:
     if hasattr(report, "wasxfail") and report.skipped:
-        emit("test", [report.nodeid, "expected to fail"])
+        emit(TestEnded(report.nodeid, "expected to fail"))
     elif report.when == "call" or not report.passed:
-        emit("test", [report.nodeid, report.outcome if report.when == "call" or report.skipped else "error"])
+        emit(TestEnded(report.nodeid, report.outcome if report.when == "call" or report.skipped else "error"))
 
 
 def pytest_collectreport(report: Any) -> None:
     if report.skipped:
-        emit("test", [report.nodeid, "skipped"])
+        emit(TestEnded(report.nodeid, "skipped"))
 
 
 def pytest_warning_recorded(warning_message: Any, nodeid: str) -> None:
     # An async test that nothing awaits returns its coroutine.
     never_awaited = re.search(r"coroutine '(\w+\.)*test\w*' was never awaited", str(warning_message.message))
     if never_awaited or warning_message.category.__name__ == "PytestReturnNotNoneWarning":
-        emit("test-returned", nodeid)
+        emit(TestReturned(nodeid))
 
 
 def pytest_exception_interact(node: Any, call: Any) -> None:
@@ -41,4 +41,4 @@ def pytest_exception_interact(node: Any, call: Any) -> None:
     report(error, "fatal", test=node.nodeid, in_fixture=call.when in ("setup", "teardown"))
     described = describe(error, with_origin=False)
     # A few frames only: thousands of tests may fail.
-    emit("test-error", [node.nodeid, described | {"frames": described["frames"][-12:]}])
+    emit(TestRaised(node.nodeid, described | {"frames": described["frames"][-12:]}))

@@ -10,7 +10,7 @@ import sysconfig
 from pathlib import Path
 from typing import Any
 
-from ..events import emit
+from ..events import LibrariesImported, emit
 from ..observe.order import order
 from ..process.forking import serve_forks
 from ..process.imports import Watcher
@@ -44,6 +44,7 @@ def _report_imports() -> None:
     @atexit.register
     def _() -> None:
         watcher.__exit__(None, None, None)
-        steps = itertools.takewhile(lambda step: len(step) == 1, watching.trail)
+        steps = itertools.takewhile(lambda step: step.kind == "import", watching.trail)
         if os.getpid() == pid:
-            emit("trail", [step for step in steps if is_library(getattr(sys.modules[step[0]], "__dict__", {}))])
+            names = [step.name for step in steps if is_library(getattr(sys.modules[step.name], "__dict__", {}))]
+            emit(LibrariesImported(names))

@@ -1,8 +1,12 @@
-"""Reports on slow work from a thread beside it."""
+"""Tells the user how slow work is going."""
 
 import contextlib
 import threading
 from collections.abc import Callable, Iterator
+
+from rich.console import Console
+
+progress = Console(stderr=True, highlight=False, markup=False, soft_wrap=True)
 
 
 @contextlib.contextmanager

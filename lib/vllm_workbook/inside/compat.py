@@ -1,0 +1,130 @@
+"""All that depends on vLLM's release: the tested range, the gates, the hooks' targets, and what has moved.
+
+docs/development.md says how to add a release. vLLM is imported only inside functions, because the host reads this too.
+"""
+
+import importlib
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+TESTED = [("0.11.0", "0.11.2"), ("0.28.0", "0.35.0")]  # both ends count
+
+# The first release of which each statement is true.
+UNBINDS_THREADS_WITH_NOBIND = "0.11.1"
+CALLS_TODAYS_CPU_ATTENTION = "0.12.0"
+TAKES_BACKEND_AS_ARGUMENT = "0.13.0"
+PICKS_CPU_BY_VARIABLE = "0.28.0"
+SIZES_CPU_CACHE_IN_BYTES = "0.28.0"
+NEEDS_CPU_BLOCKS_OF_32 = "0.29.0"
+NEEDS_TRITON_ON_CPU = "0.32.0"
+HAS_ONLY_THE_V2_RUNNER = "0.34.0"
+
+
+def release_of(version: str) -> tuple[int, ...]:
+    numbers = [int(number) for number in re.findall(r"\d+", version)]
+    return (*numbers, 0, 0, 0)[:3]
+
+
+def at_least(version: str, first: str) -> bool:
+    return release_of(version) >= release_of(first)
+
+
+def is_tested(version: str) -> bool:
+    return any(at_least(version, first) and at_least(last, version) for first, last in TESTED)
+
+
+class Hook(NamedTuple):
+    """A place in vLLM that the workbook wraps or replaces, and the releases that must have it."""
+
+    module: str
+    target: str
+    since: str = "0.11.0"
+    before: str | None = None
+
+    def is_expected_in(self, version: str) -> bool:
+        return at_least(version, self.since) and not (self.before and at_least(version, self.before))
+
+    def __str__(self) -> str:
+        return f"{self.module}.{self.target}"
+
+
+ENGINE_START = Hook("vllm.v1.engine.core", "EngineCore.__init__")
+ENGINE_CONFIG = Hook("vllm.engine.arg_utils", "EngineArgs.create_engine_config")
+SCHEDULE = Hook("vllm.v1.core.sched.scheduler", "Scheduler.schedule")
+ACTIVATE_ADAPTERS = Hook("vllm.lora.worker_manager", "WorkerLoRAManager.set_active_adapters")
+CACHE_PLANS = Hook("vllm.v1.executor.abstract", "Executor.initialize_from_config")
+CPU_WARM_UP = Hook("vllm.v1.worker.cpu_worker", "CPUWorker.compile_or_warm_up_model")
+OLD_FORCE_SPAWN = Hook("vllm.utils", "_maybe_force_spawn", before="0.11.1")
+FORCE_SPAWN = Hook("vllm.utils.system_utils", "_maybe_force_spawn", since="0.11.1")
+CPU_MAMBA_SCAN = Hook(
+    "vllm.model_executor.layers.mamba.ops.cpu.mamba_ssm", "_mamba_chunk_scan_combined_fwd_cpu", since="0.28.0"
+)
+TOP_K = Hook("vllm.v1.sample.ops.topk_topp_sampler", "apply_top_k_top_p_pytorch", since="0.28.0")
+CPU_LAYOUTS = Hook(
+    "vllm.v1.attention.backends.cpu_attn", "CPUAttentionBackend.supported_kv_cache_layouts", since="0.29.0"
+)
+CPU_BLOCK_SIZES = Hook(
+    "vllm.v1.attention.backends.cpu_attn",
+    "CPUAttentionBackend.get_supported_kernel_block_sizes",
+    since=NEEDS_CPU_BLOCKS_OF_32,
+)
+
+
+def hooks_of(version: str) -> list[Hook]:
+    return [each for each in globals().values() if isinstance(each, Hook) and each.is_expected_in(version)]
+
+
+def suffixes_request_ids() -> bool:
+    from vllm.v1.engine import EngineCoreRequest
+
+    return "external_req_id" in EngineCoreRequest.__struct_fields__
+
+
+def describe_layer(kind: str, **fields: Any) -> Any:
+    """A layer's cache needs in this release's terms. `kind` is a spec's class name without "Spec"."""
+    from vllm.v1 import kv_cache_interface as specs
+    from vllm.v1.core import single_type_kv_cache_manager as managers
+
+    if not hasattr(specs, "KVCacheLayerConfig"):
+        fields.pop("enable_prefix_caching", None)
+        return getattr(specs, f"{kind}Spec")(**fields)
+    # From 0.35.0 a spec holds the shape alone, and its manager the policy.
+    fields.pop("mamba_cache_mode", None)
+    policy = {key: fields.pop(key) for key in ("num_speculative_blocks", "enable_prefix_caching") if key in fields}
+    spec = getattr(specs, f"{kind}Spec" if kind in ("Mamba", "MLAAttention") else "AttentionSpec")
+    manager = getattr(managers, "FullAttentionManager" if kind == "MLAAttention" else f"{kind}Manager")
+    return manager.layer_config(spec(**fields), **policy)
+
+
+def call_planner(config: Any, stages: list[dict[str, Any]], memory: list[int]) -> Any:
+    """As this release's engine core calls it, wherever it lives."""
+    from vllm.v1.core import single_type_kv_cache_manager as managers
+    from vllm.v1.engine import core
+
+    if hasattr(managers, "register_all_kvcache_specs"):
+        managers.register_all_kvcache_specs(config)
+    if hasattr(core, "get_global_kv_cache_groups"):
+        return core.get_kv_cache_configs(config, stages, memory, core.get_global_kv_cache_groups(config, stages))
+    return core.get_kv_cache_configs(config, stages, memory)
+
+
+_HOMES = {
+    "FlexibleArgumentParser": ["vllm.utils.argparse_utils", "vllm.utils"],
+    "make_arg_parser": [f"vllm.entrypoints.{folder}.cli_args" for folder in ("common", "launchers", "openai")],
+    "ServeSubcommand": ["vllm.entrypoints.cli.serve"],
+}
+
+
+def find_moved(name: str) -> Any:
+    """One of vLLM's names, from whichever module has it in this release."""
+    import vllm
+
+    modules = _HOMES[name]
+    for module in modules:
+        path = vllm.__path__[0] + module.removeprefix("vllm").replace(".", "/")
+        if Path(f"{path}.py").exists() or Path(path).is_dir():
+            found = getattr(importlib.import_module(module), name, None)
+            if found is not None:
+                return found
+    raise ImportError(f"this vLLM has no {name} in {', '.join(modules)}")

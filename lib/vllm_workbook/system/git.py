@@ -1,0 +1,31 @@
+"""Calls git, and reports its errors."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from ..errors import SetupError
+
+
+def git(
+    folder: Path, *arguments: str, stdin: str = "", statuses: tuple[int, ...] = (0,), in_repository: bool = False
+) -> subprocess.CompletedProcess[bytes]:
+    """An exit status that is not among `statuses` is an error. Only `in_repository` uses the user's settings."""
+    if shutil.which("git") is None:
+        raise SetupError("Patches and checkouts need git, which is not on PATH.")
+    # `git bisect run` and hooks export GIT_DIR and the like, which would point at another repository.
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")} | {"LC_ALL": "C"}
+    if not in_repository:
+        # Neither an enclosing repository nor the user's whitespace settings may change how a patch applies.
+        environment |= {
+            "GIT_CEILING_DIRECTORIES": str(folder.parent),
+            "GIT_CONFIG_GLOBAL": os.devnull,
+            "GIT_CONFIG_NOSYSTEM": "1",
+        }
+    command = ["git", "--no-optional-locks", *arguments]
+    done = subprocess.run(command, input=stdin.encode(), cwd=folder, env=environment, capture_output=True)
+    if done.returncode not in statuses:
+        said = " ".join(done.stderr.decode(errors="replace").split())
+        raise SetupError(f"`git {arguments[0]}` failed in {folder}: {said}")
+    return done
