@@ -9,7 +9,7 @@ ARGS ?=
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: setup repro-all soak matrix lab test test-fast test-full test-notebooks test-browser bench lint notebooks locks
+.PHONY: setup repro-all soak matrix lab test test-fast test-full test-notebooks test-browser bench lint notebooks locks release
 
 setup: $(READY)
 
@@ -34,19 +34,21 @@ matrix: $(READY)
 lab: $(READY)
 	$(BIN)/jupyter lab --ip 127.0.0.1 $(ARGS) notebooks/00_index.ipynb
 
+# A file stays with one worker, because its tests share warm parents, and a notebook's cells a kernel.
+WORKERS ?= --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 NBVAL := -c pyproject.toml -p tests.preinstall --nbval --nbval-current-env --nbval-sanitize-with tests/nbval.cfg
 
 test: $(READY)
-	$(BIN)/python -m pytest $(NBVAL) -m "not full and not browser" tests $(NOTEBOOKS) $(ARGS)
+	$(BIN)/python -m pytest $(NBVAL) $(WORKERS) -m "not full and not browser" $(NOTEBOOKS) tests $(ARGS)
 
 test-fast: $(READY)
-	$(BIN)/python -m pytest -m "not build" $(ARGS)
+	$(BIN)/python -m pytest $(WORKERS) -m "not build" $(ARGS)
 
 test-full: $(READY)
-	$(BIN)/python -m pytest -m full $(ARGS)
+	$(BIN)/python -m pytest $(WORKERS) -m full $(ARGS)
 
 test-notebooks: $(READY)
-	$(BIN)/python -m pytest $(NBVAL) $(NOTEBOOKS) $(ARGS)
+	$(BIN)/python -m pytest $(NBVAL) $(WORKERS) $(NOTEBOOKS) $(ARGS)
 
 test-browser: $(READY)
 	$(BIN)/python -m pytest -m browser $(ARGS)
@@ -67,3 +69,7 @@ notebooks: $(READY)
 # RELEASES="0.30.0 ..." locks those releases too.
 locks: $(READY)
 	$(BIN)/python scripts/lock.py $(RELEASES)
+
+release: $(READY)
+	@test -n "$(VERSION)" || { echo "Name the release: make release VERSION=0.36.0" >&2; exit 2; }
+	$(BIN)/python scripts/add_release.py "$(VERSION)"

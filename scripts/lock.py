@@ -3,7 +3,7 @@
 import sys
 from datetime import timedelta
 
-from vllm_workbook.builds.releases import find_release
+from vllm_workbook.builds.releases import Release, find_release
 from vllm_workbook.builds.uv import uv
 from vllm_workbook.system.locations import DATA
 
@@ -11,12 +11,16 @@ from vllm_workbook.system.locations import DATA
 COMPILE = ["pip", "compile", "--quiet", "--universal", "--python-version=3.11", "--no-header", "--no-annotate"]
 
 
+def lock_release(release: Release) -> None:
+    cutoff = f"--exclude-newer={release.published + timedelta(days=8)}"
+    locked = uv(*COMPILE, "--generate-hashes", cutoff, "-", stdin=f"vllm=={release} ; sys_platform == 'linux'")
+    (DATA / f"locks/{release}.txt").write_text(locked)
+
+
 def main(names: list[str]) -> None:
     (DATA / "locks/host.txt").write_text(uv(*COMPILE, "--extra=dev", DATA.parent / "pyproject.toml"))
-    for release in map(find_release, names):
-        cutoff = f"--exclude-newer={release.published + timedelta(days=8)}"
-        locked = uv(*COMPILE, "--generate-hashes", cutoff, "-", stdin=f"vllm=={release} ; sys_platform == 'linux'")
-        (DATA / f"locks/{release}.txt").write_text(locked)
+    for name in names:
+        lock_release(find_release(name))
 
 
 if __name__ == "__main__":

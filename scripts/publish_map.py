@@ -10,9 +10,10 @@ from pathlib import Path
 
 from vllm_workbook.catalogue.entries import defects
 from vllm_workbook.catalogue.release_map import COLUMNS, LACKS_FEATURE, MAP, measured_verdicts
-from vllm_workbook.inside.compat import release_of
+from vllm_workbook.inside.compat import TESTED, release_of
 
-RANGES = {"0.28.0..0.35.0": [], "0.11.0..0.11.2": ["priority-preemption"]}  # no names: every defect
+OLD, RECENT = (f"{first}..{last}" for first, last in TESTED)
+RANGES = {RECENT: [], OLD: ["priority-preemption"]}  # no names: every defect
 MARKS = {"reproduced": "●", "not-reproduced": "○", LACKS_FEATURE: "n/a", None: ""}
 README = Path(__file__).parents[1] / "README.md"
 

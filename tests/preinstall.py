@@ -4,11 +4,12 @@ import pytest
 
 from vllm_workbook.builds.sources import find, obtain
 from vllm_workbook.catalogue.parameters import declared
+from vllm_workbook.system.locations import NOTEBOOKS
 
 
 def pytest_collection_finish(session):
     for notebook in sorted({item.path for item in session.items if item.path.suffix == ".ipynb"}):
-        if "vllm" in (parameters := declared(notebook)):
+        if "vllm" in (parameters := declared(NOTEBOOKS / notebook.name)):  # an appendix runs its namesake
             obtain(find(parameters["vllm"][1]))
 
 

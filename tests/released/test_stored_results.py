@@ -37,3 +37,14 @@ def test_its_script_fails_on_stock_and_passes_with_its_patch(folder, tmp_path):
     assert result["verdict"] == "fix-confirmed"
     [was] = [arm for arm in result_in(folder)["arms"] if arm["role"] == "stock"]
     assert result["arms"][0]["detail"] == was["detail"]
+
+
+def test_a_misfit_that_it_stored_only_in_words_gets_its_code(folder):
+    stored = json.loads((folder / "result.json").read_text())
+    assert Result.load(folder).cause == ""
+    stored |= {
+        "verdict": "inconclusive",
+        "reason": "The stock arm could not run: it does not fit this release's interface",
+    }
+    (folder / "result.json").write_text(json.dumps(stored))
+    assert Result.load(folder).cause == "interface"

@@ -6,7 +6,12 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Prefix:
-    """Right if it is the start of `items`, and has at least `at_least` of them."""
+    """An expected value: any list that is the start of a longer one.
+
+    Args:
+        items: The whole list.
+        at_least: The fewest items that the answer may have.
+    """
 
     items: list[Any]
     at_least: int
@@ -26,7 +31,12 @@ class AllDifferent:
 
 @dataclass(frozen=True)
 class Raises:
-    """The symptom is an exception of this type whose innermost vLLM frame is the function `at`."""
+    """The symptom is an exception.
+
+    Args:
+        type: The name of its class, such as "KeyError".
+        at: The function of its innermost frame in vLLM.
+    """
 
     type: str
     at: str

@@ -51,7 +51,21 @@ class _Origin:
 
 
 class Case:
-    """One defect on one build. docs/notebooks.md describes the arguments."""
+    """One defect on one build. It installs the build, runs arms in it, and reaches a verdict.
+
+    Args:
+        defect: A catalogued defect's id, or an id of your own if you give `title`.
+        symptom: How the defect shows: `Raises(...)`, `WrongAnswer()` or `Stalls()`.
+        vllm: A release such as "0.30.0", "latest", a checkout, or the path of an interpreter.
+            By default, the catalogued defect's own release.
+        device: "auto", "cpu" or "cuda". "auto" takes CUDA if it works here.
+        patches: Files that hold your fix. They take the place of the catalogued one.
+        fix: False skips the fixed arms.
+        timeout: The time limit of each arm, in seconds.
+        depth: "full" also runs the appendix, and the arms that have `depth="full"`.
+        trace: Whether to record every scheduler step of each arm.
+        title: One line that says what breaks. It makes this a defect of your own, which needs `vllm`.
+    """
 
     def __init__(
         self,
@@ -100,15 +114,42 @@ class Case:
         return self._experiment.fix.is_edited
 
     def control(self, scenario: Scenario, *arguments: Any, expect: Any, **options: Unpack[ArmOptions]) -> Arm:
-        """Run on stock with the trigger taken away. It must be healthy."""
+        """Run on stock with the trigger taken away. It must be healthy, and later on the fix too.
+
+        Args:
+            scenario: A function that imports vLLM and returns JSON data. It runs in a fresh process of the build.
+            arguments: What to call it with: JSON data, or an `Engine`.
+            expect: What a healthy vLLM returns: JSON data, an earlier arm, a `Prefix` or `AllDifferent()`.
+            options: `label` names the arm, `env` gives it variables, and `packages` adds packages.
+                `level` is "engine" or "component". `symptom` and `trace` override the case's.
+                `depth="full"` skips the arm at quick depth.
+        """
         return self._arm("control", scenario, arguments, expect, options)
 
     def stock(self, scenario: Scenario, *arguments: Any, expect: Any, **options: Unpack[ArmOptions]) -> Arm:
-        """Run on stock with the trigger in place."""
+        """Run on stock with the trigger in place. This arm should show the symptom.
+
+        Args:
+            scenario: A function that imports vLLM and returns JSON data. It runs in a fresh process of the build.
+            arguments: What to call it with: JSON data, or an `Engine`.
+            expect: What a healthy vLLM returns: JSON data, an earlier arm, a `Prefix` or `AllDifferent()`.
+            options: `label` names the arm, `env` gives it variables, and `packages` adds packages.
+                `level` is "engine" or "component". `symptom` and `trace` override the case's.
+                `depth="full"` skips the arm at quick depth.
+        """
         return self._arm("stock", scenario, arguments, expect, options)
 
     def fixed(self, scenario: Scenario, *arguments: Any, expect: Any, **options: Unpack[ArmOptions]) -> Arm:
-        """Run a stock arm's inputs with the fix applied. Skipped if stock has shown no symptom."""
+        """Run a stock arm's inputs again, with the fix. It is skipped if stock has shown no symptom.
+
+        Args:
+            scenario: A function that imports vLLM and returns JSON data. It runs in a fresh process of the build.
+            arguments: What to call it with: JSON data, or an `Engine`.
+            expect: What a healthy vLLM returns: JSON data, an earlier arm, a `Prefix` or `AllDifferent()`.
+            options: `label` names the arm, `env` gives it variables, and `packages` adds packages.
+                `level` is "engine" or "component". `symptom` and `trace` override the case's.
+                `depth="full"` skips the arm at quick depth.
+        """
         return self._arm("fixed", scenario, arguments, expect, options)
 
     def explore(
@@ -119,15 +160,34 @@ class Case:
         fix: str | None = None,
         **options: Unpack[ArmOptions],
     ) -> Arm:
-        """Run without a card or a say in the verdict: on stock, with "fix" (the one in play) or a rival's name."""
+        """Run an arm that shows no card and has no say in the verdict.
+
+        Args:
+            scenario: A function that imports vLLM and returns JSON data. It runs in a fresh process of the build.
+            arguments: What to call it with: JSON data, or an `Engine`.
+            expect: What a healthy vLLM returns. By default, anything will do.
+            fix: None for stock, "fix" for the fix in play, or the name of a rival patch in the defect's folder.
+            options: As for `stock`.
+        """
         return self._arm("fixed" if fix else "stock", scenario, arguments, expect, options, extra=True, rival=fix)
 
     def source(self, file: str, around: str, before: int = 3, after: int = 3) -> cards.Card:
-        """The stock build's own lines, around the first that contains `around`."""
+        """Show some of stock vLLM's own lines.
+
+        Args:
+            file: A path from "vllm/". It may have wildcards, for a file that moves between releases.
+            around: Text to look for. The first line that has it is marked.
+            before: How many lines to show above that one.
+            after: How many to show below it.
+        """
         return excerpts.excerpt(self._experiment.stock, file, around, before, after)
 
     def patch(self, name: str | None = None) -> cards.Card:
-        """The fix in play, or the catalogued patch of that name."""
+        """Show the fix in play.
+
+        Args:
+            name: Show the rival patch of this name instead.
+        """
         if name is not None:
             return excerpts.diffs([read_patch(self._defect.patch(name, self._experiment.stock.version))], folded=True)
         patches = self._experiment.fix.patches()
@@ -138,17 +198,32 @@ class Case:
         )
 
     def edit(self, file: str) -> Path:
-        """An editable copy of one of stock's files. From now on, the changes in such copies are the fix."""
+        """Copy one of stock's files into `edits/`. From now on, your changes to such copies are the fix.
+
+        Args:
+            file: A path from "vllm/".
+
+        Returns:
+            The path of the copy. A copy that is already there keeps its changes.
+        """
         path = self._experiment.fix.edit(file)
         cards.show(cards.link("Edit and save", str(path)))
         return path
 
     def save_patch(self, path: str | Path) -> cards.Card:
-        """Write the edits as a patch that `git apply` takes at the top of a vLLM checkout, and show it."""
+        """Write the edits as a patch that `git apply` takes at the top of a vLLM checkout, and show it.
+
+        Args:
+            path: Where to write it.
+        """
         return excerpts.diffs([self._experiment.fix.save(Path(path).expanduser())])
 
     def upstream_tests(self, paths: Sequence[str]) -> cards.Card:
-        """Run these of vLLM's own tests on stock and on the fix. One that the fix breaks makes it `fix-failed`."""
+        """Run some of vLLM's own tests on stock and on the fix. One that the fix breaks makes it `fix-failed`.
+
+        Args:
+            paths: Files, folders or pytest ids under "tests/".
+        """
         wanted = tidy_paths(paths)
         if (why := self._why_skip("fixed", {})) or not (fixed := self._experiment.fixed_build()):
             return cards.note(f"The upstream tests are skipped: {why}.")
@@ -160,7 +235,11 @@ class Case:
         return cards.verdict(self._experiment.result)
 
     def bundle(self, folder: str | Path) -> cards.Card:
-        """Write pr-comment.md, repro.py and evidence.zip into `folder`, for the arms so far."""
+        """Reach the verdict, and write pr-comment.md, repro.py and evidence.zip.
+
+        Args:
+            folder: Where to write them.
+        """
         from ..bundle.write import write_bundle
 
         self.verdict()

@@ -36,9 +36,22 @@ def check_options(symptom: str | None, repeat: int, patches: Sequence[object], f
 
 
 class Check:
-    """A script on stock and on a fix. The arguments are those of `vllm-workbook check`.
+    """A script on stock and on a fix, as `vllm-workbook check` runs it. Call `stock`, `fixed` and `verdict`.
 
-    The script runs in `cwd`. It and the patches are read afresh for each step, and a change drops the runs before it.
+    The script and the patches are read afresh for each step. A change to them drops the earlier runs.
+
+    Args:
+        script: A script or pytest file that exits 0 on a healthy vLLM.
+        vllm: A release such as "0.30.0", "latest", a checkout, or the path of an interpreter.
+        arguments: The script's own arguments.
+        cwd: The folder in which it runs.
+        patches: Files that hold the fix.
+        fixed: Another build to take as the fix, in place of patches.
+        symptom: A regular expression for what the defect prints, or "timeout". By default, any failure.
+        repeat: How often to run each arm, for a race.
+        device: "auto", "cpu" or "cuda". "auto" takes CUDA if it works here.
+        timeout: The time limit of each run, in seconds.
+        trace: Whether to record every scheduler step.
     """
 
     def __init__(
@@ -121,14 +134,22 @@ class Check:
         return excerpts.listing("Output: - stock, + fixed", rows)
 
     def trace(self, role: Role = "stock") -> "DataFrame":
-        """The trace of the first run on "stock" or "fixed". Empty if there was no such run."""
+        """The first run's trace, as a pandas frame. It is empty if there was no such run.
+
+        Args:
+            role: "stock" or "fixed".
+        """
         if not self._traced:
             raise InputError("Nothing was traced. Set trace = True, and run the script again.")
         arm = next((arm for arm in self._result.arms if arm.role == role and arm.trace), None)
         return read_trace(self._experiment.folder / arm.trace) if arm else empty_trace()
 
     def upstream_tests(self, paths: Sequence[str]) -> cards.Card:
-        """Run these of vLLM's own tests on stock and on the fix. One that the fix breaks makes it `fix-failed`."""
+        """Run some of vLLM's own tests on stock and on the fix. One that the fix breaks makes it `fix-failed`.
+
+        Args:
+            paths: Files, folders or pytest ids under "tests/".
+        """
         wanted, build = tidy_paths(paths), self._experiment.fixed_build()
         if build is None or all(arm.role != "fixed" for arm in self._result.arms):
             return cards.note("The upstream tests are skipped: no fixed arm ran.")

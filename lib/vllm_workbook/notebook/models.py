@@ -28,7 +28,15 @@ _PREPARATION_SECONDS = 1800  # not the arms' limit: a user who shortens that sti
 
 
 def request(name: str, prompt_tokens: int, max_tokens: int, *, step: int = 0, priority: int = 0) -> Request:
-    """A request for `inside.drive` that arrives before `step`. Its prompt is seeded by its name and length."""
+    """A request for `inside.drive`. Its prompt is random tokens, seeded by its name and length.
+
+    Args:
+        name: What answers and traces call it.
+        prompt_tokens: The length of its prompt.
+        max_tokens: The length of its answer.
+        step: The engine step before which it arrives.
+        priority: Under priority scheduling, a lower number goes first.
+    """
     if min(prompt_tokens, max_tokens) < 1 or step < 0:
         raise InputError(f"The request {name!r} needs a prompt, an answer of at least one token, and a step from 0.")
     prompt = random.Random(f"{name}/{prompt_tokens}").choices(PROMPT_TOKENS, k=prompt_tokens)
@@ -75,7 +83,16 @@ class Models:
         self._recipes: dict[str, Recipe] = {}
 
     def for_requests(self, name: str, requests: Sequence[Request], *, tiny: str) -> Model:
-        """A model, with transformers' answers to the requests. `tiny` is the architecture of the tiny one."""
+        """A model, with transformers' answers to the requests.
+
+        Args:
+            name: "tiny", "upstream" (the model of the report), a Hugging Face Hub id or a folder.
+            requests: Every request that an arm will send.
+            tiny: Which tiny model to make: "llama", "lfm2", "gemma4" or "majority".
+
+        Returns:
+            A model with a `path` for the engine, and `answers(requests)` for `expect`.
+        """
         recipe: Any = [build_majority_model] if tiny == "majority" else [build_counting_model, tiny, list(requests)]
         folder = chosen_model(name, self._defect) or self._built(*recipe)
         self._note("Model", f"tiny {tiny}" if name == "tiny" else name, [folder])
@@ -84,7 +101,16 @@ class Models:
         return Model(str(folder), dict(zip(map(_key, requests), tokens, strict=True)))
 
     def with_adapters(self, name: str, adapters: Sequence[str], *, words: Sequence[str]) -> tuple[str, list[str]]:
-        """A model and one adapter for each word. Unless `adapters` names some, they are made to say the words."""
+        """A model, and one LoRA adapter for each word.
+
+        Args:
+            name: "tiny", "upstream" (the model of the report), a Hugging Face Hub id or a folder.
+            adapters: Hub ids or folders. If it is empty, adapters are made.
+            words: What each adapter that is made will say.
+
+        Returns:
+            The model's folder, and a list of the adapters' folders.
+        """
         folder = chosen_model(name, self._defect) or self._built(build_pet_model)
         self._note("Model", "tiny llama" if name == "tiny" else name, [folder])
         paths = chosen_adapters(adapters, name, self._defect)

@@ -20,7 +20,12 @@ def _admissions(rows: list[Row]) -> dict[str, int]:
 
 
 def cache_hits(stock: Arm, fixed: Arm) -> Plot | Card:
-    """What each request takes from the prefix cache, from their traces."""
+    """Plot what each request takes from the prefix cache.
+
+    Args:
+        stock: The stock arm, which ran with `trace=True`.
+        fixed: The fixed arm.
+    """
     if not (shown := traced_panels(stock, {"fixed": fixed})):
         return no_steps()
     hits = [_admissions(panel.data) for panel in shown]

@@ -58,7 +58,12 @@ class Pool:
 
 
 def pool(trace: Any, step: int | None = None) -> Pool | Card:
-    """Who owns each block. It opens at `step`, by default the first that breaks an invariant, or else the fullest."""
+    """Show who owns each block. In JupyterLab, a slider moves through the steps.
+
+    Args:
+        trace: An arm that ran with `trace=True`, or its trace.
+        step: Where to open. By default, the first step that breaks an invariant, or else the fullest.
+    """
     if not (rows := rows_in(trace)):
         return no_steps()
     steps, violations = {each[0]["step"]: each for each in by_step(rows)}, find_violations(rows)

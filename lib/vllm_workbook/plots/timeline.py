@@ -40,7 +40,12 @@ def _title(rows: list[Row], violations: list[Violation]) -> str:
 
 
 def timeline(stock: Any, fixed: Any = None) -> Plot | Card:
-    """What each request does at each step, and the free blocks. It takes traced arms, or their traces."""
+    """Plot what each request does at each step, and the free blocks.
+
+    Args:
+        stock: An arm that ran with `trace=True`, or its trace.
+        fixed: Another, to show beside it.
+    """
     if not (shown := traced_panels(stock, {} if fixed is None else {"fixed": fixed})):
         return no_steps()
     broken = [find_violations(panel.data) for panel in shown]

@@ -35,7 +35,11 @@ def empty_trace() -> "DataFrame":
 
 
 def read_trace(path: str | Path) -> "DataFrame":
-    """A `.trace.jsonl` file from a result folder's logs/, with a row for each request in each step."""
+    """Read a stored trace into a pandas frame, with a row for each request in each step.
+
+    Args:
+        path: A `.trace.jsonl` file from a result folder's logs/.
+    """
     import pandas
 
     try:
@@ -89,7 +93,14 @@ class Violations(list[Violation]):
 
 
 def invariants(trace: "Traced | DataFrame") -> Violations:
-    """Where the trace breaks a rule that holds for any healthy engine, in order. Empty if it breaks none."""
+    """Check a trace against the rules that hold for any healthy engine.
+
+    Args:
+        trace: An arm that ran with `trace=True`, or its trace.
+
+    Returns:
+        The broken rules in order, each with `step`, `invariant` and `detail`. It is empty if all hold.
+    """
     rows = rows_in(trace)
     found = Violations(find_violations(rows))
     found.steps = len({row["step"] for row in rows})
@@ -119,7 +130,15 @@ class Difference:
 
 
 def first_difference(stock: "Traced | DataFrame", fixed: "Traced | DataFrame") -> Difference:
-    """The first step at which two runs part, and how. Requests are paired by order of arrival, not by name."""
+    """Find the first step at which two runs part. Requests are paired by order of arrival, not by name.
+
+    Args:
+        stock: An arm that ran with `trace=True`, or its trace.
+        fixed: Another, to compare it with.
+
+    Returns:
+        The `step` and its `changes`. It is false if the runs never part.
+    """
     runs = by_step(rows_in(stock)), by_step(rows_in(fixed))
     if not all(runs):
         return Difference(None, [], "There are no two traces to compare.")

@@ -17,7 +17,10 @@ from ..errors import InputError
 
 
 class Engine(dict[str, Any]):
-    """vLLM's engine arguments. The scenario gets them as a dict, with those that its device needs added."""
+    """vLLM's engine arguments. A scenario gets them as a dict, with those that its device needs added.
+
+    Make one as you would a dict: `Engine(model=path, max_model_len=128)`. `engine | {...}` gives a changed copy.
+    """
 
     def __or__(self, other: dict[str, Any]) -> "Engine":  # type: ignore[override]
         return Engine({**self, **other})

@@ -8,7 +8,12 @@ _OTHER_COLOURS = {"404 while unloaded": "#cbd5e1", "no connection": "#6b7280", "
 
 
 def responses(stock: Arm, fixed: Arm) -> Plot | Card:
-    """Responses by status over time, with the reloads and the server's death, from `reload_under_load`."""
+    """Plot responses by status over time, with the reloads and the server's death.
+
+    Args:
+        stock: The stock arm, whose scenario called `reload_under_load`.
+        fixed: The fixed arm.
+    """
     if not (shown := panels("responses", stock, {"fixed": fixed})):
         return nothing_to_plot(stock)
     arms = [stock, fixed][: len(shown)]

@@ -6,7 +6,11 @@ from vllm_workbook.report.cards import Card, Measured
 
 
 def stress(arms: list[tuple[str, Arm]]) -> Card:
-    """The figures of `reload_under_load`, for each build's name and arm."""
+    """A table of what `reload_under_load` counted.
+
+    Args:
+        arms: For each row, a build's name and an arm.
+    """
     rows = [_row(build, arm) for build, arm in arms if "responses" in arm.records]
     return table_of((arm for _, arm in arms), rows, "The stress runs")
 

@@ -16,7 +16,12 @@ def _batches(rows: list[Row]) -> list[dict[str, Any]]:
 
 
 def adapters(stock: Arm, fixed: Arm) -> Plot | Card:
-    """The adapter ids in each batch against those activated, from their traces."""
+    """Plot the adapter ids in each batch against those that were activated.
+
+    Args:
+        stock: The stock arm, which ran with `trace=True`.
+        fixed: The fixed arm.
+    """
     shown = [replace(panel, data=_batches(panel.data)) for panel in traced_panels(stock, {"fixed": fixed})]
     if not (shown and shown[0].data):
         return no_steps()

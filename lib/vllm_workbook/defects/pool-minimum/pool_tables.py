@@ -16,7 +16,13 @@ def _upstream(name: str) -> list[dict[str, str]]:
 
 
 def pool_requests(workloads: list[list[dict[str, Any]]], at_minimum: Arm, one_more: Arm) -> Card:
-    """Upstream's five requests, beside the same ones at our smallest pool and at one block more."""
+    """A table of upstream's five requests beside ours.
+
+    Args:
+        workloads: The lists of requests that both arms ran.
+        at_minimum: The traced arm at the smallest pool.
+        one_more: The traced arm with one block more.
+    """
     names = {(len(r["prompt"]), r["max_tokens"]): r["name"] for workload in workloads for r in workload}
     rows = []
     for theirs in _upstream("upstream-requests.csv"):
@@ -50,7 +56,11 @@ def _fate(arm: Arm, name: str) -> str:
 
 
 def pool_refusal(arm: Arm) -> Card:
-    """What the build said about the largest pool that it refused."""
+    """What the build said about the largest pool that it refused.
+
+    Args:
+        arm: An arm whose scenario called `start_at_minimum`.
+    """
     if not (refusals := arm.records.get("refused")):
         return note(f"The arm {arm.label!r} saw no pool refused.")
     largest = max(refusals, key=lambda refusal: refusal["blocks"])
@@ -58,7 +68,11 @@ def pool_refusal(arm: Arm) -> Card:
 
 
 def pool_sizes(arms: dict[str, Arm]) -> Card:
-    """For each build: the smallest pool that starts, and how many tokens each request got there."""
+    """A table of the smallest pool that starts, and of the tokens that each request got there.
+
+    Args:
+        arms: Arms that returned the answers of `drive`, by the name of their build.
+    """
     rows = [
         {"Build": build, "Smallest pool": arm.records["pool"][0]["minimum"]}
         | {name: "stuck" if got["finish"] is None else len(got["tokens"]) for name, got in arm.value.items()}
@@ -75,7 +89,11 @@ def gap_configurations() -> list[list[int]]:
 
 
 def pool_gaps(arm: Arm) -> Card:
-    """Upstream's gap table beside an arm that returned [smallest pool, longest prompt, the same with one more]."""
+    """Upstream's gap table beside ours.
+
+    Args:
+        arm: It returned, for each row: the smallest pool, the longest prompt, and that with one more block.
+    """
     rows = []
     for theirs, (pool, longest, with_one_more) in zip(_upstream("upstream-gaps.csv"), arm.value or [], strict=False):
         longest_possible = int(theirs["max_length"]) - 1  # a prompt must leave room for one token
@@ -102,7 +120,12 @@ def pool_gaps(arm: Arm) -> Card:
 
 
 def pool_rivals(stock: Arm, fixes: dict[str, Arm]) -> Card:
-    """What each build gives each request. A cell is marked where stock served more."""
+    """A table of what each build gives each request. A cell is marked where stock served more.
+
+    Args:
+        stock: The arm on stock.
+        fixes: The same arm with each fix, by its name.
+    """
 
     def entry(arm: Arm, name: str) -> str:
         if not isinstance(arm.value, dict):

@@ -8,7 +8,13 @@ _STEPS_SHOWN = 36
 
 
 def progress(request: str, stock: Arm, fixed: dict[str, Arm]) -> Plot | Card:
-    """One request's computed tokens and the pool's free blocks at each step, from their traces."""
+    """Plot one request's computed tokens and the pool's free blocks at each step.
+
+    Args:
+        request: Its name.
+        stock: The stock arm, which ran with `trace=True`.
+        fixed: The arms to show beside it, by the titles of their panels.
+    """
     shown = traced_panels(stock, fixed)
     if not shown or not (on_stock := rows_for(shown[0].data, request)):
         return no_steps()

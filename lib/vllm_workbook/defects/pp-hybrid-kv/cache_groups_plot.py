@@ -4,7 +4,11 @@ from vllm_workbook.report.figure import Panel, Plot, layout, nothing_to_plot
 
 
 def cache_groups(arm: Arm) -> Plot | Card:
-    """Layers in each KV cache group, by stage, from `watch_cache_groups` or `plan_cache` on stock."""
+    """Plot how many layers each stage has in each KV cache group.
+
+    Args:
+        arm: A stock arm whose scenario called `watch_cache_groups` or `plan_cache`.
+    """
     if not (stages := arm.records.get("groups")):
         return nothing_to_plot(arm)
     empty = [

@@ -14,7 +14,12 @@ def _without_blocks(rows: list[Row]) -> list[Row]:
 
 
 def blocks(stock: Arm, fixed: Arm) -> Plot | Card:
-    """Which request owns each block at each step, from their traces."""
+    """Plot which request owns each block at each step.
+
+    Args:
+        stock: The stock arm, which ran with `trace=True`.
+        fixed: The fixed arm.
+    """
     if not (shown := traced_panels(stock, {"fixed": fixed})):
         return no_steps()
     title = "On stock, every request that runs owns its blocks"

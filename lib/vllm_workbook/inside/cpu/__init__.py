@@ -38,8 +38,7 @@ def install() -> None:
     if os.environ.get("TRITON_INTERPRET") == "1":
         when_imported("triton.language.extra.libdevice", _supply_log1p)
     when_imported("humming.device", _leave_the_driver_alone)
-    if layout := os.environ.get("VLLM_KV_CACHE_LAYOUT"):
-        attach(compat.CPU_LAYOUTS, functools.partial(_accept_layout, layout))
+    attach(compat.CPU_LAYOUTS, _accept_layout)
 
 
 def _disclosing(name: str, kernel: Callable[..., Any]) -> Callable[..., Any]:
@@ -120,7 +119,9 @@ def _prepare_pipeline_stages(module: ModuleType) -> None:
         return result
 
 
-def _accept_layout(name: str, module: ModuleType) -> None:
+def _accept_layout(module: ModuleType) -> None:
+    if not (name := os.environ.get("VLLM_KV_CACHE_LAYOUT")):
+        return
     backend = module.CPUAttentionBackend
     layouts, wanted = backend.supported_kv_cache_layouts(), module.KVCacheLayout[name]
     if wanted not in layouts:

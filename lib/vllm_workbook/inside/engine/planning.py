@@ -8,10 +8,17 @@ from .cache_groups import group_sizes
 
 
 def hybrid_layers(partition: list[int], short_conv_at: int | None) -> list[dict[str, Any]]:
-    """By stage, the caches of the model in vllm-project/vllm#54711, as one of two tensor-parallel ranks.
+    """The caches of the model in vllm-project/vllm#54711, as one of two tensor-parallel ranks.
 
     Every fourth layer is sparse attention with three caches, and the others are linear attention. The last
     stage also holds the draft layer, which is sparse.
+
+    Args:
+        partition: The number of layers on each stage.
+        short_conv_at: The layer that also has a short convolution, or None.
+
+    Returns:
+        For each stage, its layers' cache needs by name.
     """
     import torch
     from vllm.v1.attention.backends.registry import MambaAttentionBackendEnum as Backend
@@ -47,7 +54,16 @@ def hybrid_layers(partition: list[int], short_conv_at: int | None) -> list[dict[
 
 
 def plan_cache(engine_args: dict[str, Any], stages: list[dict[str, Any]], layout: str) -> list[Any]:
-    """The planner's `KVCacheConfig` for each stage. It needs one device, however many stages there are."""
+    """Run vLLM's cache planner. It needs one device, however many stages there are.
+
+    Args:
+        engine_args: The arguments that the scenario got for an `Engine`.
+        stages: From `hybrid_layers`.
+        layout: The name of a cache layout, such as "BLNHC".
+
+    Returns:
+        A `KVCacheConfig` for each stage.
+    """
     from vllm import EngineArgs
 
     config = EngineArgs(**engine_args).create_engine_config()
@@ -61,7 +77,13 @@ def plan_cache(engine_args: dict[str, Any], stages: list[dict[str, Any]], layout
 
 
 def allocate_cache(plan: Any, layout: str, device: str | None = None) -> set[str]:
-    """Allocate one stage's plan, by default on the arm's device, and name the layers that got a cache."""
+    """Run vLLM's cache allocator, and name the layers that got a cache.
+
+    Args:
+        plan: One stage's plan, from `plan_cache`.
+        layout: The layout that it was planned for.
+        device: A torch device. By default, the arm's.
+    """
     import torch
     from vllm.platforms import current_platform
     from vllm.v1.kv_cache_interface import KVCacheLayout

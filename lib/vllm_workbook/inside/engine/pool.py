@@ -51,7 +51,16 @@ def _start_real(engine_args: dict[str, Any]) -> Any:
 def start_at_minimum(
     engine_args: dict[str, Any], spare: int = 0, starter: Callable[[dict[str, Any]], Any] = _start_real
 ) -> tuple[Any, int]:
-    """An `LLMEngine` with `spare` blocks more than the smallest pool that starts, and that smallest size."""
+    """Find the smallest KV cache pool that the build accepts, by starting engines.
+
+    Args:
+        engine_args: The arguments that the scenario got for an `Engine`. It needs `max_model_len` and `block_size`.
+        spare: How many blocks to add to the smallest pool.
+        starter: Starts an engine from its arguments, such as `start_weightless`.
+
+    Returns:
+        An `LLMEngine`, and that smallest number of blocks.
+    """
 
     def start(blocks: int) -> Any:
         return starter(engine_args | {"num_gpu_blocks_override": blocks})

@@ -19,10 +19,15 @@ def name_of(request: Any) -> str:
 
 
 def drive(engine: Any, requests: list[dict[str, Any]], patience: int = 100) -> dict[str, Any]:
-    """Run the requests greedily on an `LLMEngine`, and give each one's `tokens` and `finish` reason by name.
+    """Step an engine through a workload, with greedy sampling.
 
-    After `patience` steps in which no request got further than it had been, report a stall and abort what
-    is left. Those requests have no finish reason.
+    Args:
+        engine: An `LLMEngine` in this process.
+        requests: Made with `request`.
+        patience: After this many steps without progress, report a stall and abort what is left.
+
+    Returns:
+        Each request's `tokens` and `finish` reason, by its name. One that stalled has no finish reason.
     """
     from vllm import SamplingParams
 

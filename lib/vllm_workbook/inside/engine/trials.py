@@ -23,7 +23,11 @@ def broken_rule(rows: list[Row]) -> str | None:
 
 
 class Trials:
-    """Runs workloads on engines from `start`. An engine is used again unless a workload has broken it."""
+    """Tries workloads against the scheduler's rules. An engine is used again unless a workload has broken it.
+
+    Args:
+        start: Takes no argument, and starts an `LLMEngine`.
+    """
 
     def __init__(self, start: Callable[[], Any]) -> None:
         self._start, self._engine = start, None
@@ -31,7 +35,11 @@ class Trials:
         self.count = 0
 
     def fault(self, requests: list[dict[str, Any]]) -> str | None:
-        """What went wrong, or None."""
+        """Run one workload, and say what went wrong, or None.
+
+        Args:
+            requests: Made with `request`.
+        """
         if self._engine is None:
             self._engine = self._start()
             self._watch(scheduler_of(self._engine))

@@ -70,7 +70,12 @@ class _NoModel:
 
 
 def start_weightless(engine_args: dict[str, Any], hybrid_speculative_blocks: int | None = None) -> Any:
-    """An `LLMEngine` with one attention layer. Given a number of speculative blocks, it has a Mamba layer too."""
+    """Start a real `LLMEngine` that has one attention layer and no model. It answers 7 to everything.
+
+    Args:
+        engine_args: The arguments that the scenario got for an `Engine`.
+        hybrid_speculative_blocks: If given, it also has a Mamba layer, with this many speculative blocks.
+    """
     from vllm import EngineArgs, LLMEngine
     from vllm.usage.usage_lib import UsageContext
 

@@ -25,11 +25,24 @@ def _tokens(reply: Any) -> list[str]:
 
 
 def ask(server: Server, model: str, tokens: int) -> list[str]:
+    """Send one greedy request, and give the answer's tokens as text.
+
+    Args:
+        server: From `serve`.
+        model: The name of the model or of an adapter.
+        tokens: How many tokens to ask for.
+    """
     return _tokens(_complete(server, model, tokens))
 
 
 class Stream:
-    """A streamed request that is read in the background. It has begun to answer when this returns."""
+    """A streamed request that is read in the background. It has begun to answer when this returns.
+
+    Args:
+        server: From `serve`.
+        model: The name of the model or of an adapter.
+        tokens: How many tokens to ask for.
+    """
 
     def __init__(self, server: Server, model: str, tokens: int) -> None:
         self._tokens: list[str] = []
@@ -44,6 +57,7 @@ class Stream:
         return self._reader.is_alive()
 
     def finish(self) -> list[str]:
+        """Wait for the end, and give the answer's tokens as text."""
         self._reader.join()
         if self._error:
             raise self._error

@@ -8,14 +8,28 @@ from ..compat import find_moved
 
 
 def parse_serve(*command_lines: list[str]) -> list[Any]:
-    """For each list of flags: the parsed namespace, or the message with which the parser refused it."""
+    """Give flags to the real parser of `vllm serve`.
+
+    Args:
+        command_lines: Lists of flags.
+
+    Returns:
+        For each, the parsed namespace, or the message with which the parser refused it.
+    """
     parser_class = find_moved("FlexibleArgumentParser")
     parser = find_moved("make_arg_parser")(parser_class(prog="vllm serve"))
     return _parse(parser, command_lines)
 
 
 def parse_command(*command_lines: list[str]) -> list[Any]:
-    """The same for all the words after `vllm`, which pass through the top-level parser on their way to serve's."""
+    """Give words to the real parser of `vllm`, which passes them on to serve's.
+
+    Args:
+        command_lines: Lists of all the words after `vllm`.
+
+    Returns:
+        For each, the parsed namespace, or the message with which the parser refused it.
+    """
     parser = find_moved("FlexibleArgumentParser")(prog="vllm")
     find_moved("ServeSubcommand")().subparser_init(parser.add_subparsers(dest="subparser"))
     return _parse(parser, command_lines)

@@ -163,7 +163,17 @@ def _flags(engine_args: dict[str, Any]) -> list[str]:
 
 @contextlib.contextmanager
 def serve(engine_args: dict[str, Any], *more_flags: str) -> Iterator[Server]:
-    """Yield a healthy server. If it is dead when the block ends, raise `ServerDied`, whatever else was raised."""
+    """Run `vllm serve` on a free loopback port, for as long as the `with` block lasts.
+
+    If the server is dead when the block ends, this raises `ServerDied`, whatever else was raised.
+
+    Args:
+        engine_args: The arguments that the scenario got for an `Engine`.
+        more_flags: Further words for its command line.
+
+    Returns:
+        A healthy server, with `url`, an OpenAI `client`, `health()`, `metrics()`, `load()`, `unload()` and `death()`.
+    """
     with socket.socket() as reservation:
         # Bound but not listening: the server can take the port, and nobody else is handed it meanwhile.
         reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)

@@ -109,11 +109,16 @@ class _Stress:
 def reload_under_load(
     server: Server, adapters: dict[str, str], mode: str, figures: dict[str, Any]
 ) -> tuple[dict[str, int], int]:
-    """Give each name two of the `adapters` (word: path) to switch between, and run the load.
+    """Put load on a server while each name switches between two adapters, and check every answer.
 
-    `mode` is "unload" (unload, then load) or "alternate" (every other reload is in place). `figures` has
-    seconds, clients, zipf, tokens, reloads_per_second and seed. Returns the count of each kind of response,
-    and the number of reloads that hit a name with a request in flight.
+    Args:
+        server: From `serve`.
+        adapters: Each adapter's path, by the word that it says.
+        mode: "unload" unloads and then loads. "alternate" makes every other reload in place.
+        figures: `seconds`, `clients`, `zipf`, `tokens`, `reloads_per_second` and `seed`.
+
+    Returns:
+        The count of each kind of response, and the number of reloads that met a request in flight.
     """
     pairs = list(adapters.items())
     versions = {f"pet-{number}": pairs[2 * number : 2 * number + 2] for number in range(len(pairs) // 2)}

@@ -100,3 +100,11 @@ def test_a_stored_format_1_trace_opens_whole():
     assert [(each.step, each.invariant) for each in invariants(trace)] == [
         (2, "a preempted request is not also scheduled")
     ]
+
+
+def test_captions_say_what_happened(trace):
+    one_broken = trace(step(req()), step(req(state="preempted", computed=2)), step(req(computed=3)))
+    assert invariants(one_broken).card().text.startswith("An invariant breaks at 1 of 3 steps")
+    assert invariants(trace(step(req()))).card().text == "Every invariant holds in the only step."
+    paused = trace(step(req()), step(req(scheduled=0)), step(req(computed=2)))
+    assert plots.timeline(paused).title == "On stock, 'a' holds blocks but does not run for 1 step"

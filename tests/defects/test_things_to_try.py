@@ -31,9 +31,9 @@ OWN_PATHS = {
 }
 WITHOUT_TRIGGER = {
     "lora-same-name": {'("animal", 3, meow), ("animal", 4, woof)': '("animal", 3, meow)], [("animal", 4, woof)'},
-    "priority-preemption": {'"num_gpu_blocks_override": 6': '"num_gpu_blocks_override": 7'},
+    "priority-preemption": {"num_gpu_blocks_override=6,": "num_gpu_blocks_override=7,"},
     "lora-reload-server": {'server.load("third", moo)': "pass"},
-    "priority-poisons-cache": {'"num_gpu_blocks_override": 8': '"num_gpu_blocks_override": 9'},
+    "priority-poisons-cache": {"num_gpu_blocks_override=8,": "num_gpu_blocks_override=9,"},
     "lora-stale-kv": OWN_PATHS,
     "pool-partial-hit-stall": {'request("long", 255,': 'request("long", 224,'},
 }
@@ -41,7 +41,7 @@ WITHOUT_TRIGGER = {
 
 @pytest.mark.parametrize("defect", WITHOUT_TRIGGER)
 def test_without_the_trigger_stock_is_healthy_and_that_proves_nothing(tmp_path, defect):
-    brief = ["-p", "stress_seconds", 1, "-p", "stress_adapters", 2] * (defect == "lora-reload-server")
+    brief = ["-p", "stress_seconds", 1, "-p", "stress_adapters", 2] if defect == "lora-reload-server" else []
     result = run_edited(tmp_path, defect, WITHOUT_TRIGGER[defect], *brief)
     assert set(outcomes(result, "control") + outcomes(result, "stock")) == {"healthy"}
     assert (result["verdict"], "it was not seen that" in result["reason"]) == ("inconclusive", True)
@@ -49,7 +49,7 @@ def test_without_the_trigger_stock_is_healthy_and_that_proves_nothing(tmp_path, 
 
 def test_a_path_of_their_own_does_not_save_new_weights_on_an_earlier_release(tmp_path):
     result = run_edited(tmp_path, "lora-stale-kv", OWN_PATHS, "--vllm", "0.30.0", "--no-fix")
-    assert outcomes(result, "stock") == ["symptom"] * 2
+    assert outcomes(result, "stock") == ["symptom"] * 3
 
 
 def test_a_real_model_crashes_and_breaks_the_invariant(tmp_path):

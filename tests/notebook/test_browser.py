@@ -34,7 +34,7 @@ def lab(tmp_path):
             server.terminate()
 
 
-def test_a_notebook_opens_and_runs_and_its_slider_moves(tmp_path, lab):
+def test_a_notebook_opens_and_runs_and_its_slider_moves_and_its_picture_is_saved(tmp_path, lab):
     chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     assert chromium, "This test needs Chromium on PATH."
     build_of("0.30.0")
@@ -55,4 +55,11 @@ def test_a_notebook_opens_and_runs_and_its_slider_moves(tmp_path, lab):
             handle.press(key)
             expect(widget).to_contain_text(shown, timeout=60_000)
         expect(widget.locator("td span")).to_have_text(["second"])
-        page.screenshot(path=tmp_path / "lab.png")
+
+        page.keyboard.press("Control+s")
+        eventually(lambda: "The block pool at step" in (tmp_path / "mine.ipynb").read_text())
+        page.get_by_role("menuitem", name="Kernel", exact=True).click()
+        page.locator('.lm-Menu [data-command="kernelmenu:shutdown"]').click()
+        page.reload()
+        expect(page.get_by_text("The block pool at step")).to_be_visible(timeout=60_000)
+        expect(page.get_by_text("Error displaying widget")).to_have_count(0)

@@ -14,6 +14,7 @@ from tests.support import build_of
 from vllm_workbook.catalogue.entries import defects
 from vllm_workbook.errors import InputError
 from vllm_workbook.inside import settings
+from vllm_workbook.notebook.appendix import LEAD_IN
 from vllm_workbook.notebook.case import Case
 from vllm_workbook.report.arm import Arm
 from vllm_workbook.report.cards import note
@@ -41,8 +42,9 @@ def arms_of(defect):
     names = {"__name__": "notebook"}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(vllm_workbook, "Case", Noting, raising=False)
-        for cell in nbformat.read(defect.notebook, as_version=4).cells:
-            if cell.cell_type == "code":
+        paths = filter(None, [defect.notebook, defect.appendix])
+        for cell in (cell for path in paths for cell in nbformat.read(path, as_version=4).cells):
+            if cell.cell_type == "code" and LEAD_IN not in cell.metadata.get("tags", []):
                 file = f"<{defect.id} {cell.id}>"
                 linecache.cache[file] = (0, None, cell.source.splitlines(True), file)
                 exec(compile(cell.source, file, "exec"), names)
@@ -119,7 +121,7 @@ class TestOnEachCard:
 
     def test_the_bad_split_fails_and_the_good_one_allocates(self, facts, card):
         arms = facts("pp-hybrid-kv", card)
-        assert (arms["split 3,1"]["allocated"], arms["split 2,2"]["allocated"]) == ("StopIteration", [2, 2])
+        assert (arms["split [3, 1]"]["allocated"], arms["split [2, 2]"]["allocated"]) == ("StopIteration", [2, 2])
         assert arms["the reported 48 layers"]["groups"][1] == [5, 6, 6, 14, 7, 0]
 
     def test_the_smallest_pool_is_the_one_in_the_stored_outputs(self, facts, card):

@@ -19,7 +19,7 @@ def documented():
 
 @pytest.mark.parametrize("release", documented())
 def test_the_table_is_true(tmp_path, release):
-    script = ROOT / "tests/real/scripts/features.py"
+    script = ROOT / "tests/inside/scripts/features.py"
     workbook("check", script, "--vllm", release, "--device", "cpu", "--timeout", 1500, cwd=tmp_path)
     log = (tmp_path / "out" / result_in(tmp_path / "out")["arms"][0]["log"]).read_text()
     assert dict(re.findall(r"^FEATURE (.*?): (works|fails)", log, re.M)) == documented()[release]

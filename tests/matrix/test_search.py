@@ -12,6 +12,7 @@ from vllm_workbook.builds.releases import find_releases
 from vllm_workbook.catalogue.entries import defects
 from vllm_workbook.catalogue.release_map import measured_verdicts
 from vllm_workbook.cli.bisect import _finding
+from vllm_workbook.inside.compat import TESTED
 from vllm_workbook.matrix.search import find_change
 from vllm_workbook.matrix.temporary_builds import TemporaryBuilds
 
@@ -111,7 +112,7 @@ def test_a_build_whose_removal_was_interrupted_is_removed_on_resuming(tmp_path, 
 
 def test_the_published_map_is_whole_and_agrees_with_the_catalogue():
     verdicts = measured_verdicts()
-    wanted = {(name, str(release)) for name in defects() for release in find_releases("0.28.0..0.35.0")}
+    wanted = {(name, str(release)) for name in defects() for release in find_releases("..".join(TESTED[-1]))}
     wanted |= {("priority-preemption", str(release)) for release in find_releases("0.11.0..0.11.2")}
     assert verdicts.keys() == wanted
     assert set(verdicts.values()) <= {"reproduced", "not-reproduced", "lacks-feature"}

@@ -14,12 +14,16 @@ from vllm_workbook.results.folders import claim
 LORA = ["run", "lora-same-name"]
 
 
-def test_list_names_every_defect_without_heavy_imports(tmp_path):
-    done = workbook("list", cwd=tmp_path, env={"PYTHONPROFILEIMPORTTIME": "1"})
-    assert [line.split()[0] for line in done.stdout.splitlines()[1:]] == list(defects())
+def test_list_names_every_defect(tmp_path):
+    assert [line.split()[0] for line in workbook("list", cwd=tmp_path).stdout.splitlines()[1:]] == list(defects())
+
+
+@pytest.mark.parametrize("words", [["list"], ["--help"], ["run", "--help"]])
+def test_quick_commands_import_nothing_heavy(tmp_path, words):
+    done = workbook(*words, cwd=tmp_path, env={"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()}
-    assert "click" in imported
-    assert not imported & {"pandas", "jupyter_client", "nbformat", "IPython", "matplotlib"}
+    assert done.returncode == 0 and "click" in imported
+    assert not imported & {"pandas", "IPython", "jupyter_client", "jupyter_core", "nbformat", "papermill", "matplotlib"}
 
 
 @pytest.mark.parametrize(
@@ -34,7 +38,7 @@ def test_list_names_every_defect_without_heavy_imports(tmp_path):
         ([*LORA, "-p", "model", "./nowhere"], "no folder ./nowhere"),
         ([*LORA, "-p", "model", "."], "no config.json"),
         ([*LORA, "--patch", "missing.diff"], "Cannot read the patch"),
-        ([*LORA, "--patch", __file__], "The patch test_cli.py"),
+        ([*LORA, "--patch", __file__], "The patch test_commands.py"),
         ([*LORA, "--device", "gpu"], "no device 'gpu'"),
         ([*LORA, "--device", "cuda"], "CUDA was asked for, but"),
         ([*LORA, "--timeout", "0"], "above 0"),
@@ -108,3 +112,9 @@ def test_a_second_run_gets_a_folder_of_its_own(tmp_path):
     first = claim(tmp_path / "defect")
     script = "import pathlib, sys, vllm_workbook.results.folders as f; print(f.claim(pathlib.Path(sys.argv[1])).name)"
     assert subprocess.check_output([sys.executable, "-c", script, first], text=True) == "defect-2\n"
+
+
+def test_an_untested_release_is_named_before_it_is_installed(tmp_path):
+    env = {"VLLM_WORKBOOK_CACHE": str(tmp_path / "cache"), "UV_OFFLINE": "1"}
+    said = workbook("check", __file__, "--vllm", "0.27.1", cwd=tmp_path, env=env).stderr
+    assert said.index("and this is 0.27.1") < said.index("Installing")

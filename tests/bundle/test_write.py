@@ -9,7 +9,7 @@ import zipfile
 
 import pytest
 
-from tests.unit.test_patches import GIT
+from tests.builds.test_patches import GIT
 from vllm_workbook import inside
 from vllm_workbook.bundle import write as bundle
 from vllm_workbook.bundle.comment import GITHUB_LIMIT

@@ -86,3 +86,12 @@ def test_check_traces_warm_repeats_of_an_engine_in_another_process(tmp_path):
     assert [line.endswith("found None") for line in lines] == [True] * 3
     page = (out / "report.html").read_text()
     assert "Every invariant holds in all 3 steps" in page and "The block pool at step" in page
+
+
+def test_a_trace_from_before_the_case_was_made_again_is_refused():
+    case, engine_args = case_on("0.30.0")
+    old = case.stock(step_through, engine_args, [request("a", 4, 2)], expect=None)
+    case, _ = case_on("0.30.0")
+    case.stock(step_through, engine_args, [request("b", 4, 2)], expect=None)
+    with pytest.raises(InputError, match="Run the arm again"):
+        invariants(old)

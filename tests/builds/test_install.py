@@ -78,3 +78,11 @@ def test_record_sees_changed_removed_and_added_files(tmp_path):
     (package / "a.py").write_text("y")
     (package / "b.py").rename(package / "d.py")
     assert differences(package) == ["vllm/a.py", "vllm/b.py", "vllm/d.py"]
+
+
+def test_gits_own_error_is_passed_on(tmp_path):
+    (tmp_path / "vllm").mkdir()
+    (tmp_path / "vllm/__init__.py").touch()
+    (tmp_path / ".git").write_text("not a repository")
+    with pytest.raises(SetupError, match="invalid gitfile format"):
+        find(f"{tmp_path}@main")

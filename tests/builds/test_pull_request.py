@@ -6,8 +6,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+from tests.builds.test_patches import GIT
 from tests.support import workbook
-from tests.unit.test_patches import GIT
 from vllm_workbook.builds.pull_request import fetch_pull_request, pull_request_number
 from vllm_workbook.errors import InputError, SetupError
 
