@@ -1,6 +1,5 @@
 """Runs the official CUDA wheel on a CPU. vLLM loads this as a plugin in each of its processes."""
 
-import functools
 import os
 from collections.abc import Callable
 from types import ModuleType
