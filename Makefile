@@ -6,6 +6,12 @@ APPENDICES ?= $(wildcard notebooks/appendix/*.ipynb)
 OUT ?= out
 ARGS ?=
 
+# vLLM's Docker image sets these for its own packages.
+unexport UV_OVERRIDE UV_CONSTRAINT UV_TORCH_BACKEND UV_EXCLUDE_NEWER
+ifdef PIP_INDEX_URL
+export UV_DEFAULT_INDEX ?= $(or $(UV_INDEX_URL),$(PIP_INDEX_URL))
+endif
+
 BIN := .venv/bin
 READY := .venv/.ready
 

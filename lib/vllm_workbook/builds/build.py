@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..errors import SetupError
 from ..system.files import sha256_of
-from .install import lock_file
+from .install import NEWEST_DEPENDENCIES, lock_file
 from .record import differences
 from .releases import Release
 
@@ -31,6 +31,13 @@ class Build:
         if self.checkout:
             return f"a checkout of vLLM {self.version}"
         return f"vLLM {self.version}, official wheel" if self.release else f"vLLM {self.version}, existing interpreter"
+
+    @property
+    def label(self) -> str:
+        """For tables. Only the official wheel goes by a bare release number."""
+        if self.checkout:
+            return f"{self.version}-based checkout"
+        return self.version if self.release else f"{self.version} (own install)"
 
     @property
     def key(self) -> str:
@@ -59,6 +66,8 @@ class Build:
         if self.release is None:
             return "an existing interpreter"
         lock = lock_file(self.release)
+        if (self.python.parents[1] / NEWEST_DEPENDENCIES).exists():
+            return "the official wheel, with the newest dependencies that it allowed when it was installed"
         if lock is None:
             return "the official wheel, with dependencies as of a week after its release"
         return f"the official wheel, from the lock file with SHA-256 {sha256_of(lock)}"

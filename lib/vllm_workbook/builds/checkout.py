@@ -118,9 +118,10 @@ def _nearest_release(folder: Path, commit: str, files: dict[str, bytes]) -> Rele
     # Status 128 means that no release's tag comes before the commit.
     tag = commit and _ask_git(folder, "describe", "--tags", "--abbrev=0", "--match=v0.*", commit, statuses=(0, 128))
     stated = re.search(rb"__version__ = (?:version = )?['\"](.*?)['\"]", files.get("vllm/_version.py", b""))
-    for version in (tag, stated[1].decode() if stated else ""):
-        earlier = [release for release in releases if release_of(str(release)) <= release_of(version)]
-        if version and earlier and release_of(version) >= (0, 2):
-            return earlier[-1]
+    # A fork's tags are often stale, and so is a version file from an old build. Neither is ever too new.
+    known = max(release_of(tag), release_of(stated[1].decode() if stated else ""))
+    earlier = [release for release in releases if release_of(str(release)) <= known]
+    if earlier and known >= (0, 2):
+        return earlier[-1]
     day = date.fromisoformat(_ask_git(folder, "show", "-s", "--format=%cs", commit)) if commit else date.today()
     return max((release for release in releases if release.published <= day), default=releases[0])

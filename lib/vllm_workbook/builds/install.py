@@ -16,11 +16,13 @@ from ..system.locations import DATA, cache_folder, cache_root
 from ..system.locks import cache_lock, hold
 from ..system.progress import every, progress
 from .record import differences
-from .releases import Release, known_releases
+from .releases import Release, has_upload_times, known_releases
+from .requirements import python_for_builds, why_no_wheels
 from .uv import uv
 
 NEEDED_BYTES = 11 * 10**9
 READY = "ready"  # written last, so a folder without it is an interrupted install
+NEWEST_DEPENDENCIES = "newest-dependencies"  # marks a build that no date or lock held back
 
 
 def lock_file(release: Release) -> Path | None:
@@ -60,6 +62,8 @@ def install(release: Release, downloads: Path | None = None) -> Path:
     hold(folder.name)
     if is_installed(release):
         return folder
+    if why := why_no_wheels(release):
+        raise SetupError(f"vLLM {release} cannot be installed here: {why}.")
     with cache_lock(folder.name, waiting=f"Waiting for another run to install vLLM {release}"):
         if is_installed(release):
             return folder
@@ -93,19 +97,34 @@ def _check_space(release: Release, where: Path) -> None:
 
 
 def _fill(folder: Path, release: Release, downloads: Path | None) -> None:
-    # Every supported release has wheels for these; otherwise uv finds or fetches a Python.
-    uv("venv", "--python", sys.executable if sys.version_info < (3, 13) else ">=3.11,<3.13", folder)
-    week_after = release.published + timedelta(days=8)
-    what: list[str | Path]
+    try:
+        uv("venv", "--python", python_for_builds(), folder)
+    except SetupError as error:
+        raise SetupError(f"it needs Python 3.11 to 3.13. Put one on PATH. {error}") from None
+
+    def pip_install(*what: str | Path) -> None:
+        if downloads is None:  # the few runs of a temporary build import too little to repay it
+            what += ("--compile-bytecode",)
+        uv(
+            "pip",
+            "install",
+            "--python",
+            folder / "bin/python",
+            *what,
+            show_progress=sys.stderr.isatty(),
+            downloads=downloads,
+        )
+
     if lock := lock_file(release):
-        what = ["--require-hashes", "--no-deps", "--requirements", lock]
+        pip_install("--require-hashes", "--no-deps", "--requirements", lock)
+        return
+    wanted = ["--only-binary", "vllm", f"vllm=={release}"]
+    week_after = release.published + timedelta(days=8)
+    if week_after < date.today() and has_upload_times(release):
+        pip_install("--exclude-newer", week_after.isoformat(), *wanted)
     else:
-        cutoff = ["--exclude-newer", week_after.isoformat()] if week_after < date.today() else []
-        what = [*cutoff, "--only-binary", "vllm", f"vllm=={release}"]
-    python = folder / "bin/python"
-    if downloads is None:  # the few runs of a temporary build import too little to repay it
-        what.append("--compile-bytecode")
-    uv("pip", "install", "--python", python, *what, show_progress=sys.stderr.isatty(), downloads=downloads)
+        (folder / NEWEST_DEPENDENCIES).touch()
+        pip_install(*wanted)
 
 
 @contextmanager

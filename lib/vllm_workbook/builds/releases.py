@@ -80,6 +80,12 @@ def _ask_index(requirement: str) -> Release | None:
     return Release(Version(package["version"]), uploaded.date() if uploaded else date.today())
 
 
+def has_upload_times(release: Release) -> bool:
+    """Many mirrors give none, and uv then takes every file for too new."""
+    package = index_entry(f"vllm=={release}", "--only-binary", "vllm")
+    return bool(package and package["wheels"][0].get("upload-time"))
+
+
 def index_entry(requirement: str, *more: str) -> dict[str, Any] | None:
     """The package's files and their hashes, in the form of pylock.toml."""
     options = ["--quiet", "--no-deps", "--python-version", "3.12", "--format", "pylock.toml", *more]

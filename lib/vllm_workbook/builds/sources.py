@@ -64,6 +64,13 @@ def name_of(source: Source) -> str:
     return str(source.python if isinstance(source, Build) else source)
 
 
+def label_of(source: Source) -> str:
+    """The label that its build will have."""
+    if isinstance(source, Checkout):
+        return f"{source.version}-based checkout"
+    return source.label if isinstance(source, Build) else str(source)
+
+
 def is_at_hand(source: Source) -> bool:
     return isinstance(source, Build) or is_installed(source if isinstance(source, Release) else source.release)
 

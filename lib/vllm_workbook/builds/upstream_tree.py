@@ -20,6 +20,7 @@ from .checkout import Checkout, committed_files
 from .patches import Patch
 from .releases import Release, index_entry, known_releases
 from .sources import Source
+from .uv import with_credentials
 
 _PARTS = ("tests", "examples", "pyproject.toml")  # tests read the other two
 _LARGEST_SDIST = 2**29
@@ -100,17 +101,22 @@ def _fetch(release: Release, folder: Path) -> None:
     progress.print(f"Fetching the tests of vLLM {release}, once.")
     what = f"the source distribution of vLLM {release}"
     try:
-        content = download(sdist["url"], what, _LARGEST_SDIST)
+        content = download(with_credentials(sdist["url"]), what, _LARGEST_SDIST)
     except HTTPError as error:
         raise SetupError(f"Could not download {what}: {error}.") from None
     if hashlib.sha256(content).hexdigest() != sdist.get("hashes", {}).get("sha256"):
         raise SetupError(f"The source distribution of vLLM {release} does not have the hash that the index gives.")
 
-    def wanted(member: tarfile.TarInfo, where: str) -> tarfile.TarInfo | None:
-        name = member.name.partition("/")[2]
-        if member.isfile() and name.partition("/")[0] in _PARTS:
-            return tarfile.data_filter(member.replace(name=name), where)
-        return None
-
+    # Not `extractall`: its filter is missing from the Python of Debian 12.
     with tarfile.open(fileobj=io.BytesIO(content)) as tar:
-        tar.extractall(folder, filter=wanted)
+        for member in tar:
+            parts = PurePosixPath(member.name).parts[1:]
+            if (
+                member.isfile()
+                and parts
+                and parts[0] in _PARTS
+                and ".." not in parts
+                and (file := tar.extractfile(member))
+            ):
+                folder.joinpath(*parts).parent.mkdir(parents=True, exist_ok=True)
+                folder.joinpath(*parts).write_bytes(file.read())

@@ -3,6 +3,7 @@
 import os
 import subprocess
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from uv import find_uv_bin
 
@@ -10,11 +11,39 @@ from ..errors import SetupError
 from ..system.lifetime import dies_with_us
 from ..system.locations import cache_folder
 
+# uv's other variables change what is installed. vLLM's Docker image sets several, which break a hashed lock.
+_ABOUT_THE_NETWORK = (
+    *("UV_INDEX", "UV_DEFAULT_INDEX", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS", "UV_NO_INDEX", "UV_OFFLINE"),
+    *("UV_HTTP_", "UV_NATIVE_TLS", "UV_SYSTEM_CERTS", "UV_INSECURE_HOST", "UV_KEYRING_PROVIDER", "UV_CONCURRENT_"),
+    *("UV_PYTHON_INSTALL_", "UV_PYTHON_DOWNLOADS", "UV_CONFIG_FILE", "UV_NO_CONFIG"),
+)
+
+
+def _users_settings() -> dict[str, str]:
+    settings = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith("UV_") or name.startswith(_ABOUT_THE_NETWORK)
+    }
+    if settings.get("PIP_INDEX_URL") and not ("UV_DEFAULT_INDEX" in settings or "UV_INDEX_URL" in settings):
+        settings["UV_DEFAULT_INDEX"] = settings["PIP_INDEX_URL"]
+    return settings
+
+
+def with_credentials(url: str) -> str:
+    """uv leaves the index's user and password out of the addresses that it reports."""
+    settings, file = _users_settings(), urlsplit(url)
+    for name in ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_INDEX", "UV_EXTRA_INDEX_URL"):
+        for index in map(urlsplit, settings.get(name, "").split()):
+            if index.username and (index.scheme, index.hostname, index.port) == (file.scheme, file.hostname, file.port):
+                return file._replace(netloc=index.netloc).geturl()
+    return url
+
 
 def uv(
     *arguments: str | os.PathLike[str], stdin: str = "", show_progress: bool = False, downloads: Path | None = None
 ) -> str:
-    environment = os.environ | {
+    environment = _users_settings() | {
         # Beside the builds, so that they share files through hard links.
         "UV_CACHE_DIR": str(downloads or cache_folder("uv")),
         "UV_HTTP_TIMEOUT": os.environ.get("UV_HTTP_TIMEOUT", "300"),

@@ -29,38 +29,53 @@ class Bundle:
     notes: list[str]  # where it had to differ from what was tested
 
 
+@dataclass(frozen=True)
+class Contents:
+    """What is shared of one result, by its name in the archive."""
+
+    verdict: Verdict
+    whole: dict[str, str | bytes]
+    logs: dict[str, str]  # these may be cut
+    notes: list[str]
+
+
 def write_bundle(folder: Path, into: Path | None = None) -> Bundle:
     into = into or folder
+    contents = contents_of(folder)
+    script = into / "repro.py"
+    if script.exists() and not script.read_bytes().startswith(MARK.encode()):
+        raise InputError(f"{script} is not from an earlier bundle, and would be replaced. Move it away first.")
+    files = {name: contents.whole[name] for name in ("pr-comment.md", "repro.py")}
+    files["evidence.zip"] = archive_of(contents.whole, contents.logs)
+    into.mkdir(parents=True, exist_ok=True)
+    for name, content in files.items():
+        write_atomically(into / name, content)
+    return Bundle(contents.verdict, [into / name for name in files], contents.notes)
+
+
+def contents_of(folder: Path, with_script: bool = True) -> Contents:
     stored = open_result(folder)
     notebook = _read_notebook(folder / "notebook.ipynb")
     clean = redactor_for(folder, stored)
     result = Result.model_validate(redact_tree(stored.model_dump(), clean))
     result.patches = stored.patches  # their paths must still open
-    script = into / "repro.py"
-    if script.exists() and not script.read_bytes().startswith(MARK.encode()):
-        raise InputError(f"{script} is not from an earlier bundle, and would be replaced. Move it away first.")
-    repro, notes = _shareable_script(repro_script(folder, stored), clean)
-    contents: dict[str, str | bytes] = {}
+    whole: dict[str, str | bytes] = {}
+    notes: list[str] = []
+    if with_script:
+        whole["repro.py"], notes = _shareable_script(repro_script(folder, stored), clean)
     for record in stored.patches:
         patch = read_patch(folder / record.path)
-        contents[record.path] = patch.raw if clean(patch.text) == patch.text else clean(patch.text)
-        if contents[record.path] != patch.raw:
+        whole[record.path] = patch.raw if clean(patch.text) == patch.text else clean(patch.text)
+        if whole[record.path] != patch.raw:
             notes.append("A secret or a local name was taken out of a patch, so its SHA-256 is not the tested one's.")
-    texts = {"pr-comment.md": comment(folder, result, clean, notes), "repro.py": repro}
-    contents |= texts | {"report.html": page_html(folder)}
-    contents["result.json"] = json.dumps(
-        redact_tree(json.loads((folder / "result.json").read_bytes()), clean), indent=1
-    )
+    whole["pr-comment.md"] = comment(folder, result, clean, notes)
+    whole["report.html"] = page_html(folder)
+    whole["result.json"] = json.dumps(redact_tree(json.loads((folder / "result.json").read_bytes()), clean), indent=1)
     if notebook:
-        contents["notebook.ipynb"] = json.dumps(redact_tree(notebook, clean), indent=1)
+        whole["notebook.ipynb"] = json.dumps(redact_tree(notebook, clean), indent=1)
     for name in script_files(folder, stored):
-        contents[name] = redact_python((folder / name).read_text(encoding="utf-8"), clean)
-    files = {name: text.encode() for name, text in texts.items()}
-    files["evidence.zip"] = _archive(contents, _logs(folder, stored, clean))
-    into.mkdir(parents=True, exist_ok=True)
-    for name, content in files.items():
-        write_atomically(into / name, content)
-    return Bundle(result.verdict, [into / name for name in files], notes)
+        whole[name] = redact_python((folder / name).read_text(encoding="utf-8"), clean)
+    return Contents(result.verdict, whole, _logs(folder, stored, clean), notes)
 
 
 def _read_notebook(path: Path) -> object:
@@ -87,7 +102,7 @@ def _logs(folder: Path, result: Result, clean: Callable[[str], str]) -> dict[str
     return {name: clean((folder / name).read_text("utf-8", "replace")) for name in sorted(set(names))}
 
 
-def _archive(whole: dict[str, str | bytes], logs: dict[str, str]) -> bytes:
+def archive_of(whole: dict[str, str | bytes], logs: dict[str, str]) -> bytes:
     room = max(map(len, logs.values()), default=0)
     while True:
         archive = _zipped(whole | {name: _cut(name, text, room) for name, text in logs.items()})

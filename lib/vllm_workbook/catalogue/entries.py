@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import InputError, unknown
-from ..inside.compat import release_of
+from ..inside.compat import at_least, release_of
 from ..system.locations import NOTEBOOKS, PACKAGE
 from .parameters import declared
 
@@ -61,9 +61,9 @@ class Defect:
         names = sorted({path.stem.partition("@")[0] for path in folder.glob("*.patch")})
         if name not in names:
             raise unknown("fix", name, names)
-        since = {release_of(path.stem.partition("@")[2]): path for path in folder.glob(f"{name}@*.patch")}
-        suitable = [release for release in since if release <= release_of(version)]
-        return since[max(suitable)] if suitable else folder / f"{name}.patch"
+        since = {path.stem.partition("@")[2]: path for path in folder.glob(f"{name}@*.patch")}
+        suitable = [release for release in since if at_least(version, release)]
+        return since[max(suitable, key=release_of)] if suitable else folder / f"{name}.patch"
 
 
 @functools.cache

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..builds.sources import find, name_of, obtain
+from ..builds.sources import find, label_of, name_of, obtain
 from ..errors import InputError, SetupError
 from ..experiment.fix import SAME_BUILDS
 from ..judging.verdict import exit_status
@@ -68,7 +68,7 @@ def check_script(options: CheckOptions) -> int:
 
     folder = claim(options.out)
     blank.save(folder)
-    progress.print(f"{script.path.name} on vLLM {source.version}")
+    progress.print(f"{script.path.name} on vLLM {label_of(source)}")
     try:
         patched.stock()
         if other:

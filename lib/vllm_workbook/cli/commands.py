@@ -132,6 +132,13 @@ def list_defects(vllm: str | None) -> None:
 @_patch
 @_pull_request
 @_upstream_tests
+@click.option(
+    "--interpreter",
+    "interpreters",
+    multiple=True,
+    metavar="RELEASE=PATH",
+    help="Use this interpreter for the defects that pin that release. May be repeated.",
+)
 @click.option("--no-fix", is_flag=True, help="Only find out whether the build has the defect.")
 @click.option("-p", "parameters", nargs=2, multiple=True, metavar="NAME VALUE", help="Set a notebook parameter.")
 @click.option("--out", type=Path, default="out", metavar="DIR", help="Results go to DIR/<defect>/ (out).")
@@ -146,6 +153,7 @@ def run(
     patches: tuple[str, ...],
     pull_requests: tuple[str, ...],
     upstream_tests: tuple[str, ...],
+    interpreters: tuple[str, ...],
     no_fix: bool,
     parameters: tuple[tuple[str, str], ...],
     out: Path,
@@ -166,7 +174,9 @@ def run(
         "timeout": timeout,
     }
     options = {name: value for name, value in flags.items() if value is not None}
-    sys.exit(run_defects(list(names), options, list(parameters), pull_requests, upstream_tests, out, jobs))
+    sys.exit(
+        run_defects(list(names), options, list(parameters), pull_requests, upstream_tests, out, jobs, interpreters)
+    )
 
 
 @workbook.command(cls=_TakesPaths)
@@ -221,9 +231,17 @@ def bisect(name: str, **options: Any) -> None:
 @workbook.command()
 @click.argument("folder", type=Path, metavar="RESULT_DIR")
 def bundle(folder: Path) -> None:
-    """Write pr-comment.md, repro.py and evidence.zip into a result folder. Nothing is posted."""
+    """Write pr-comment.md, repro.py and evidence.zip into a result folder. Nothing is posted.
+
+    The folder of a run of several defects gets one evidence.zip that holds them all.
+    """
+    from ..bundle.several import holds_several, write_one_archive
     from ..bundle.write import write_bundle
 
+    if holds_several(folder):
+        archive, notes = write_one_archive(folder)
+        print("Read this before you share it:", archive, *notes, sep="\n")
+        return
     bundled = write_bundle(folder)
     print(f"{bundled.verdict}. Read these before you share them:", *bundled.files, *bundled.notes, sep="\n")
 

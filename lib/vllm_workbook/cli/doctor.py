@@ -8,17 +8,20 @@ import sysconfig
 from collections.abc import Iterator
 from pathlib import Path
 
-import psutil
 from rich.console import Console
 from rich.table import Table
 
 from ..builds.install import NEEDED_BYTES, cuda_of, is_installed, locked_releases
 from ..builds.releases import Release
+from ..builds.requirements import python_for_builds, why_no_wheels
+from ..errors import SetupError
+from ..inside.process.limits import ROOMY_SHARED_MEMORY, available_cores, available_memory, shared_memory
 from ..runner.devices import Device, old_driver, survey
+from ..system.git import require_git
 from ..system.locations import cache_root
 
 _NEEDED_MEMORY = 6 * 2**30
-_OLDEST_GLIBC = (2, 28)
+_LEAST_SHARED_MEMORY = 2**25
 
 
 def diagnose() -> int:
@@ -36,17 +39,34 @@ def diagnose() -> int:
 
 
 def _machine() -> Iterator[tuple[str, bool, str]]:
-    glibc = platform.libc_ver()[1]
-    fits = platform.machine() == "x86_64" and tuple(map(int, glibc.split(".")[:2] if glibc else [])) >= _OLDEST_GLIBC
-    system = f"{platform.system()} on {platform.machine()}, glibc {glibc or 'absent'}"
-    yield "System", fits, system if fits else f"{system}; the official wheels need Linux on x86_64 with glibc 2.28"
-    builds = (
-        "builds use it too" if sys.version_info < (3, 13) else "builds need 3.11 or 3.12, which uv finds or fetches"
-    )
-    yield "Python", True, f"{platform.python_version()}; {builds}"
-    yield "git", bool(git := shutil.which("git")), "found" if git else "not on PATH; patches and checkouts need it"
-    memory = psutil.virtual_memory().available
+    system = f"{platform.system()} on {platform.machine()}, glibc {platform.libc_ver()[1] or 'absent'}"
+    newest = locked_releases()[-1]
+    if why := why_no_wheels(newest):
+        yield "System", False, f"{system}; vLLM {newest} cannot be installed: {why}"
+    else:
+        yield "System", True, system
+    if python_for_builds() == sys.executable:
+        yield "Python", True, f"{platform.python_version()}; builds use it too"
+    else:
+        yield (
+            "Python",
+            True,
+            f"{platform.python_version()}; builds need a final 3.11 to 3.13, which uv finds or fetches",
+        )
+    try:
+        require_git()
+        yield "git", True, "found"
+    except SetupError as error:
+        yield "git", False, str(error)
+    memory = available_memory()
     yield "Memory", memory >= _NEEDED_MEMORY, f"{memory / 2**30:.0f} GiB available; a run needs {_NEEDED_MEMORY >> 30}"
+    yield "Cores", True, f"{available_cores()} available"
+    shared = shared_memory()
+    if shared >= ROOMY_SHARED_MEMORY:
+        yield "/dev/shm", True, f"{shared / 2**30:.0f} GiB"
+    else:
+        advice = "the workbook shrinks vLLM's queues to fit, and NCCL may still want more. Give Docker --shm-size=2g"
+        yield "/dev/shm", shared >= _LEAST_SHARED_MEMORY, f"{shared >> 20} MiB; {advice}"
     existing = next(folder for folder in (cache_root(), *cache_root().parents) if folder.exists())
     free = shutil.disk_usage(existing).free
     if not existing.is_dir() or not os.access(existing, os.W_OK):
@@ -57,6 +77,8 @@ def _machine() -> Iterator[tuple[str, bool, str]]:
 
 
 def _runs_on(release: Release, device: Device) -> str:
+    if why := why_no_wheels(release):
+        return f"nothing: {why}"
     cuda = cuda_of(release)
     if device.kind == "cpu":
         return f"CPU; a GPU would need CUDA {cuda}"
@@ -64,6 +86,6 @@ def _runs_on(release: Release, device: Device) -> str:
         return f"CPU: {why}"
     if not (os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")):
         return "CPU: Triton needs a C compiler"
-    if sys.version_info < (3, 13) and not Path(sysconfig.get_path("include"), "Python.h").exists():
+    if python_for_builds() == sys.executable and not Path(sysconfig.get_path("include"), "Python.h").exists():
         return "CPU: Triton needs Python.h, which is in the python3-dev package"
     return f"CUDA {cuda}, if a trial kernel works when the run starts"

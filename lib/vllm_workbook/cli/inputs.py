@@ -11,6 +11,7 @@ from ..builds.sources import Source, is_at_hand, obtain
 from ..builds.support import moved_hooks, untested
 from ..builds.upstream_tree import check_tests, tidy_paths
 from ..errors import InputError
+from ..system.git import require_git
 from ..system.progress import progress
 
 
@@ -28,6 +29,8 @@ class Patched:
 
     def __init__(self, source: Source, patches: list[Patch]) -> None:
         self.source, self.patches = source, patches
+        if patches:
+            require_git()
         self._tried = bool(patches) and is_at_hand(source)
         if self._tried:
             apply_patches(obtain(source), patches)

@@ -7,23 +7,25 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rich.console import Console
-from rich.table import Table
-
 from ..builds.patches import Patch, read_patch
-from ..builds.sources import find, name_of
+from ..builds.releases import find_release
+from ..builds.sources import find, label_of, name_of
 from ..catalogue.entries import Defect, defects, find_defect_or_notebook
 from ..catalogue.parameters import declared, parse
 from ..errors import InputError, SetupError, unknown
+from ..inside.compat import release_of
 from ..judging.verdict import exit_status
 from ..notebook.models import chosen_adapters, chosen_model
 from ..results.folders import claim, reserve
-from ..results.result import Result, Verdict
+from ..results.result import Result
+from ..results.summary import Entry, refuse_foreign_summary
 from ..runner.devices import survey
+from ..system.git import require_git
 from ..system.progress import progress
 from .again import Option, command_line
+from .closing import close
 from .inputs import Patched, copy_patches, gather_patches, gather_tests
-from .narration import narrated, short
+from .narration import narrated
 from .upstream_cell import add_upstream_tests
 from .workers import job_count, workers
 
@@ -45,6 +47,7 @@ def run_defects(
     tests: Sequence[str],
     out: Path,
     jobs: int | None,
+    interpreters: Sequence[str],
 ) -> int:
     """`options` are the parameters that have flags of their own, and `given` those from -p."""
     chosen = list({d.notebook: d for d in map(find_defect_or_notebook, names)}.values()) or list(defects().values())
@@ -59,36 +62,63 @@ def run_defects(
     files = options.get("patches", [])
     files += [file for name, text in given if name == "patches" for file in parse(name, list[str], text)]
     patches = gather_patches(files, pull_requests)
-    plans = [_plan(defect, options, given, patches, tests) for defect in chosen]
+    if interpreters and ("vllm" in options or "vllm" in dict(given)):
+        raise InputError("--vllm names one build for every defect, and --interpreter one for each release. Choose one.")
+    own_builds = dict(map(_interpreter_for, interpreters))
+    plans = []
+    for defect in chosen:
+        own = {"vllm": own_builds[defect.release]} if defect.release in own_builds else {}
+        plans.append(_plan(defect, options | own, given, patches, tests))
     for plan in plans:
         _fetch_models(plan)
     devices = [survey(plan.parameters.get("device", "auto")) for plan in plans]
-    count = job_count(jobs, len(plans), devices[0])
+    all_tiny = all(plan.defect.is_catalogued and plan.parameters.get("model", "tiny") == "tiny" for plan in plans)
+    count = job_count(jobs, len(plans), devices[0], all_tiny)
+    out = out.expanduser().resolve()
+    if len(plans) > 1:
+        refuse_foreign_summary(out)
     folders = [reserve(out / plan.defect.id) for plan in plans]
     if count > 1:
         from . import execute  # noqa: F401 - once, before the workers are forked
 
-    table = Table("Defect", "vLLM", "Verdict", "Page", box=None, pad_edge=False)
-    statuses = []
+    entries, statuses = [], []
     with workers(count, devices[0]) as executor:
         futures = [executor.submit(_attempt, *pair, count > 1) for pair in zip(plans, folders, strict=True)]
         for plan, folder, future in zip(plans, folders, futures, strict=True):
-            row = plan.defect.id, str(plan.build.source.version)
+            defect, vllm = plan.defect, label_of(plan.build.source)
             try:
-                verdict = future.result()
+                result = future.result()
             except (InputError, OSError, BrokenExecutor) as error:
                 if len(plans) == 1:
                     raise
-                progress.print(f"{plan.defect.id}: Error: {error}")
-                refused = isinstance(error, InputError)
-                table.add_row(*row, "bad input" if refused else "inconclusive", "")
-                statuses.append(2 if refused else 125)
+                progress.print(f"{defect.id}: Error: {error}")
+                entries.append(
+                    Entry(
+                        defect=defect.id,
+                        title=defect.title,
+                        vllm=vllm,
+                        device="none",
+                        verdict="inconclusive",
+                        reason=str(error),
+                    )
+                )
+                statuses.append(2 if isinstance(error, InputError) else 125)
             else:
-                table.add_row(*row, verdict, short(folder / "report.html"))
-                statuses.append(exit_status(verdict, own_fix=bool(plan.build.patches)))
-    Console(width=1000, markup=False, highlight=False).print("", table)
+                entries.append(Entry.of(result, folder, vllm))
+                statuses.append(exit_status(result.verdict, own_fix=bool(plan.build.patches)))
+    close(out, entries)
     # A definite failure outranks a defect that could not be judged.
     return next((status for status in (2, 1, 125) if status in statuses), 0)
+
+
+def _interpreter_for(text: str) -> tuple[str, str]:
+    release, _, path = text.partition("=")
+    if not path:
+        raise InputError(f"--interpreter takes RELEASE=PATH, such as 0.30.0=/opt/venv/bin/python, not {text!r}.")
+    build, wanted = find(path), str(find_release(release))
+    if release_of(str(build.version)) != release_of(wanted):
+        raise InputError(f"{path} has vLLM {build.version}, not {wanted}. To run the defects on it anyway, use --vllm.")
+    return wanted, name_of(build)
 
 
 def _plan(
@@ -115,6 +145,8 @@ def _plan(
     source = find(parameters.get("vllm", defect.release))
     if "vllm" in parameters:
         parameters["vllm"] = name_of(source)
+    if parameters.get("fix") is not False:
+        require_git()
     patched = Patched(source, patches)
     fix = patches or ([read_patch(defect.patch("fix", str(source.version)))] if defect.is_catalogued else [])
     tests = gather_tests(tests, source, fix, has_fix=parameters.get("fix") is not False)
@@ -147,12 +179,12 @@ def _fetch_models(plan: Plan) -> None:
         parameters["adapters"] = [anchored(name) for name in parameters["adapters"]]
 
 
-def _attempt(plan: Plan, folder: Path, beside_others: bool) -> Verdict:
-    progress.print(f"{plan.defect.id} on vLLM {plan.build.source.version}")
+def _attempt(plan: Plan, folder: Path, beside_others: bool) -> Result:
+    progress.print(f"{plan.defect.id} on vLLM {label_of(plan.build.source)}")
     prefix = f"{plan.defect.id}:" if beside_others else ""
     result = _execute(plan, claim(folder), prefix)
     progress.print(f"{prefix}  {result.verdict}: {result.reason}")
-    return result.verdict
+    return result
 
 
 def _execute(plan: Plan, folder: Path, prefix: str) -> Result:

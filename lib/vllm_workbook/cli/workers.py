@@ -8,9 +8,8 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ProcessPoolExecutor
 from typing import Any, TypeVar
 
-import psutil
-
 from ..errors import InputError
+from ..inside.process.limits import available_cores, available_memory
 from ..runner.devices import Device
 from ..system.lifetime import dies_with_us
 
@@ -19,12 +18,15 @@ _GPUS_OF_A_JOB = 2
 T = TypeVar("T")
 
 
-def job_count(wanted: int | None, tasks: int, device: Device) -> int:
+def job_count(wanted: int | None, tasks: int, device: Device, all_tiny: bool = False) -> int:
+    """Jobs with tiny models can share a GPU. Any other may want all of one."""
     if wanted is not None and wanted < 1:
         raise InputError(f"--jobs must be at least 1, not {wanted}.")
-    limits = [len(os.sched_getaffinity(0)), psutil.virtual_memory().available // _MEMORY_OF_A_JOB]
+    limits = [available_cores(), available_memory() // _MEMORY_OF_A_JOB]
     if device.kind == "cuda":
-        limits.append(len(device.gpus) // _GPUS_OF_A_JOB)
+        apart = len(device.gpus) // _GPUS_OF_A_JOB
+        sharing = min(gpu.tiny_engines for gpu in device.gpus[:_GPUS_OF_A_JOB]) if all_tiny else 0
+        limits.append(max(apart, sharing))
     return max(1, min(tasks, wanted or min(limits)))
 
 

@@ -15,6 +15,7 @@ from ..builds.sources import Source, find, obtain
 from ..builds.support import moved_hooks, untested
 from ..catalogue.entries import Defect
 from ..errors import InputError, SetupError
+from ..inside.process.limits import available_cores
 from ..judging.arms import compare_with_canary, judge_arm, may_be_the_symptom, settle
 from ..judging.causes import CAUSES, Kind, with_next_step
 from ..judging.evidence import Pair
@@ -61,10 +62,10 @@ class Experiment:
         self.device = choose_device(device, self.stock, self.folder / "logs/gpu-trial.log", most_gpus)
         self.fix = Fix(self.stock)
         self.result.environment = {
-            "vLLM": f"{self.stock.version}: {self.stock.origin}",
+            "vLLM": f"{self.stock.label}: {self.stock.origin}",
             "Stock files": integrity,
             "Device": str(self.device),
-            "Machine": f"{platform.machine()}, {len(os.sched_getaffinity(0))} cores, {platform.system()}",
+            "Machine": f"{platform.machine()}, {available_cores()} cores, {platform.system()}",
             "Workbook": importlib.metadata.version("vllm-workbook"),
         }
         self.result.build = self.stock.name
@@ -86,7 +87,7 @@ class Experiment:
         self._warn(untested(other.version) + moved_hooks(other))
         if self.device.kind == "cuda" and other.python != self.stock.python:
             choose_device("cuda", other, self.folder / "logs/gpu-trial-fixed.log", most_gpus=None)
-        self.result.environment["Fixed build"] = f"{other.version}: {other.origin}"
+        self.result.environment["Fixed build"] = f"{other.label}: {other.origin}"
         self.fix = Fix(self.stock, other=other)
         self.result.changes = self.fix.changes
 
@@ -201,6 +202,7 @@ class Experiment:
         device = subject.device_within(self.device)
         arm = ArmRecord(role=role, label=label, outcome="could-not-run", detail="", **asdict(subject.identity))
         arm.level, arm.device, arm.traced = subject.level_of(ran), device.kind, trace is not None
+        arm.build = build.label
         arm.device_note = device.reason if device.kind != self.device.kind else ""
         arm.engine_args, arm.env = subject.engine_arguments(build, device), subject.variables(build, device)
         arm.log = self.records.keep_log(log)

@@ -94,7 +94,7 @@ class ScriptSubject:
         return []
 
     def variables(self, build: Build, device: Device) -> dict[str, str]:
-        return script_settings(build, device)
+        return script_settings(build, device) | self.runner.variables
 
 
 Subject = ScenarioSubject | ScriptSubject

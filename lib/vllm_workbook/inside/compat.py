@@ -14,6 +14,7 @@ TESTED = [("0.11.0", "0.11.2"), ("0.28.0", "0.35.0")]  # both ends count
 UNBINDS_THREADS_WITH_NOBIND = "0.11.1"
 CALLS_TODAYS_CPU_ATTENTION = "0.12.0"
 TAKES_BACKEND_AS_ARGUMENT = "0.13.0"
+NEEDS_GLIBC_2_31 = "0.28.0"  # for llguidance
 PICKS_CPU_BY_VARIABLE = "0.28.0"
 SIZES_CPU_CACHE_IN_BYTES = "0.28.0"
 NEEDS_CPU_BLOCKS_OF_32 = "0.29.0"
@@ -26,12 +27,17 @@ def release_of(version: str) -> tuple[int, ...]:
     return (*numbers, 0, 0, 0)[:3]
 
 
+def is_tagless(version: str) -> bool:
+    return release_of(version) < (0, 2)
+
+
 def at_least(version: str, first: str) -> bool:
-    return release_of(version) >= release_of(first)
+    """A build from a clone with no tags calls itself 0.1.devN, and is more likely new than old."""
+    return is_tagless(version) or release_of(version) >= release_of(first)
 
 
 def is_tested(version: str) -> bool:
-    return any(at_least(version, first) and at_least(last, version) for first, last in TESTED)
+    return any(release_of(first) <= release_of(version) <= release_of(last) for first, last in TESTED)
 
 
 class Hook(NamedTuple):
@@ -54,6 +60,7 @@ ENGINE_CONFIG = Hook("vllm.engine.arg_utils", "EngineArgs.create_engine_config")
 SCHEDULE = Hook("vllm.v1.core.sched.scheduler", "Scheduler.schedule")
 ACTIVATE_ADAPTERS = Hook("vllm.lora.worker_manager", "WorkerLoRAManager.set_active_adapters")
 CACHE_PLANS = Hook("vllm.v1.executor.abstract", "Executor.initialize_from_config")
+MESSAGE_QUEUE = Hook("vllm.distributed.device_communicators.shm_broadcast", "MessageQueue.__init__")
 CPU_WARM_UP = Hook("vllm.v1.worker.cpu_worker", "CPUWorker.compile_or_warm_up_model")
 OLD_FORCE_SPAWN = Hook("vllm.utils", "_maybe_force_spawn", before="0.11.1")
 FORCE_SPAWN = Hook("vllm.utils.system_utils", "_maybe_force_spawn", since="0.11.1")

@@ -7,8 +7,8 @@ from typing import Any, Literal, NamedTuple
 EVENTS_FILE = "WORKBOOK_EVENTS"
 
 # What became of an exception. "fatal" ended a process or a test, and "lost" a thread, a task or a worker.
-# A "future" holds it until someone asks. "printed" is known only from the log.
-Fate = Literal["fatal", "lost", "future", "logged", "caught", "printed"]
+# A "future" holds it until someone asks. "printed" is known only from the log. "warned" was logged as harmless.
+Fate = Literal["fatal", "lost", "future", "logged", "caught", "printed", "warned"]
 
 
 def emit(event: tuple[Any, ...]) -> None:

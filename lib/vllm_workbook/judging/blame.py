@@ -25,7 +25,10 @@ _MESSAGES = [
         "machine",
         "No space left on device|Disk quota exceeded|File too large|Too many open files|Address already in use"
         "|MemoryError|out of memory|(Cannot|can't) allocate memory|Free memory on device"
-        "|larger than the number of available GPUs|no kernel image|Could not find nvcc",
+        "|larger than the number of available GPUs|no kernel image|Could not find nvcc|Insufficient space in /dev/shm"
+        "|unhandled (system|cuda) error|ncclSystemError|busy or unavailable|unsupported toolchain|PTX JIT|PTXAS error"
+        "|ptxas.{0,20}fatal|Ninja build failed|Ninja is required|Bfloat16 is only supported on GPUs"
+        "|CUBLAS_STATUS_(ALLOC_FAILED|NOT_INITIALIZED)|Error in memory profiling",
     ),
     (
         "no-model",

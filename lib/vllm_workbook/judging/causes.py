@@ -66,7 +66,9 @@ CAUSES = {
     "needs-gpu": Cause(Kind.NOT_VLLMS, "it asks for a GPU", "Remove that condition, or run it on a GPU."),
     "cpu-mode": Cause(Kind.NOT_VLLMS, "CPU mode cannot run this", "Run it on a GPU, or leave that feature out."),
     "machine": Cause(
-        Kind.NOT_VLLMS, "this machine cannot run it", "Free what it lacks; `vllm-workbook doctor` may tell more."
+        Kind.NOT_VLLMS,
+        "this machine cannot run it",
+        "Give it what it lacks, such as memory or a larger --shm-size. `vllm-workbook doctor` may tell more.",
     ),
     "killed": Cause(Kind.NOT_VLLMS, "a process was killed", "Free some memory, or use a smaller model."),
     "no-model": Cause(

@@ -79,7 +79,7 @@ class Check:
         self._subject = ScriptSubject(ScriptRunner(read, warm=self._runs_again), symptom)
         experiment = Experiment("check", f"{read.path.name} on vLLM", vllm, device, timeout, most_gpus=None)
         self._experiment, self._result = experiment, experiment.result
-        self._result.title += f" {experiment.stock.version}"
+        self._result.title += f" {experiment.stock.label}"
         self._result.script = ScriptRecord(name=read.path.name, arguments=list(arguments), symptom=symptom)
         self._tests_from = other or experiment.source
         if other is not None:

@@ -23,7 +23,7 @@ def excerpt(build: Build, file: str, around: str, before: int, after: int) -> Ca
     shown = range(max(0, hits[0] - before), min(len(lines), hits[0] + after + 1))
     indent = min(len(lines[i]) - len(lines[i].lstrip()) for i in shown if lines[i].strip())
     rows = [(f"{i + 1:>5}  {lines[i][indent:]}".rstrip(), "mark" if i == hits[0] else "") for i in shown]
-    return listing(f"{name} in stock vLLM {build.version}", rows)
+    return listing(f"{name} in stock vLLM {build.label}", rows)
 
 
 def _text(build: Build, name: str) -> str:

@@ -32,7 +32,10 @@ def reserve(wanted: Path) -> Path:
         folder = next(candidate for candidate in candidates if _lock(candidate))
     except OSError as error:
         raise InputError(f"Cannot write results to {wanted}: {error.strerror}.") from None
-    if (leftovers := _leftovers(folder)) and not _holds_a_result(folder):
+    leftovers = _leftovers(folder)
+    if (folder / "summary.json").exists():  # the archive of a run of several defects is ours too
+        leftovers = [path for path in leftovers if path.name != "evidence.zip"]
+    if leftovers and not _holds_a_result(folder):
         raise InputError(f"{leftovers[0]} is not from an earlier run, and would be replaced. Choose another --out.")
     return folder
 

@@ -37,6 +37,7 @@ class ArmRecord(BaseModel):
     level: Level = "engine"
     device: str = ""
     vllm: str | None = None  # as seen inside the process
+    build: str = ""  # the release's number, if it is the official wheel, and otherwise what it is
     log: str = ""
     trace: str = ""  # a relative path, if it was traced
     traced: bool = False  # whether a trace was asked for
@@ -76,6 +77,10 @@ class ArmRecord(BaseModel):
         """Its label, and why it was run if the user did not ask for it."""
         why = {"reversal": ", again", "round": ", again", "control": ", the control"}.get(self.purpose or "", "")
         return self.label + why
+
+    @property
+    def shown_build(self) -> str:
+        return (self.vllm and self.build) or self.vllm or "not seen"
 
     def read_log(self, folder: Path) -> str:
         path = folder / self.log

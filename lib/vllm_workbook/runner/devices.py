@@ -1,9 +1,11 @@
 """Chooses between CUDA and the CPU, and says why."""
 
+import contextlib
 import os
 import shutil
 import subprocess
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from ..errors import InputError, unknown
@@ -23,6 +25,11 @@ class Gpu:
     total_mib: int
     free_mib: int
     driver: str
+
+    @property
+    def tiny_engines(self) -> int:
+        """How many engines with a notebook's tiny model fit in its free memory."""
+        return int(self.free_mib // (self.total_mib * GPU_SHARE + _CONTEXT_MIB))
 
 
 @dataclass(frozen=True)
@@ -61,31 +68,59 @@ def fall_back(wanted: str, reason: str) -> Device:
     return Device("cpu", reason)
 
 
+def compatibility_libraries() -> Path | None:
+    """The folder that lets an older driver run a newer CUDA, if the user has asked vLLM for it."""
+    if os.environ.get("VLLM_ENABLE_CUDA_COMPATIBILITY", "").strip().lower() not in ("1", "true"):
+        return None
+    folders = sorted(Path("/usr/local").glob("cuda-*/compat"), reverse=True)
+    if prefix := os.environ.get("CONDA_PREFIX"):
+        folders.insert(0, Path(prefix, "cuda-compat"))
+    if chosen := os.environ.get("VLLM_CUDA_COMPATIBILITY_PATH"):
+        folders.insert(0, Path(chosen))
+    return next(filter(Path.is_dir, folders), None)
+
+
+def has_gpu() -> bool:
+    """Whether or not a build can use it."""
+    with contextlib.suppress(LookupError):
+        return bool(_installed())
+    return False
+
+
 def old_driver(version: str, cuda: int, device: Device) -> str | None:
     driver, oldest = device.gpus[0].driver, _OLDEST_DRIVER.get(cuda, 0)
-    if int(driver.partition(".")[0]) < oldest:
-        return f"vLLM {version} uses CUDA {cuda}, which needs driver {oldest}, and this one is {driver}"
+    if int(driver.partition(".")[0]) < oldest and not compatibility_libraries():
+        return (
+            f"vLLM {version} uses CUDA {cuda}, which needs driver {oldest}, and this one is {driver}; update it, "
+            "or install NVIDIA's cuda-compat package and set VLLM_ENABLE_CUDA_COMPATIBILITY=1"
+        )
     return None
 
 
 def _installed() -> list[Gpu]:
     if shutil.which("nvidia-smi") is None:
         raise LookupError("there is no NVIDIA driver: nvidia-smi is not on PATH")
-    fields = "index,uuid,name,compute_cap,memory.total,memory.free,driver_version"
+    fields = "index,uuid,name,compute_cap,memory.total,memory.free,driver_version,mig.mode.current"
     command = ["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader,nounits"]
     try:
         done = subprocess.run(command, capture_output=True, text=True, timeout=30)
     except (OSError, subprocess.TimeoutExpired) as error:
         raise LookupError(f"nvidia-smi did not answer: {error}") from None
-    try:
-        rows = [[cell.strip() for cell in row.split(",")] for row in done.stdout.strip().splitlines()]
-        gpus = [Gpu(int(i), uuid, name, float(cap), int(t), int(f), v) for i, uuid, name, cap, t, f, v in rows]
-    except ValueError:
-        gpus = []
-    if done.returncode or not gpus:
+    gpus = [gpu for row in done.stdout.splitlines() if (gpu := _whole_gpu(row))]
+    if not gpus:
         said = (done.stdout + done.stderr).strip().partition("\n")[0]
         raise LookupError(f"nvidia-smi lists no GPU that can be used (it says: {said or 'nothing'})")
     return gpus
+
+
+def _whole_gpu(row: str) -> Gpu | None:
+    """None for a card that is split with MIG, or that the driver cannot read. The others still count."""
+    try:
+        index, uuid, name, capability, total, free, driver, *mig = (cell.strip() for cell in row.split(","))
+        gpu = Gpu(int(index), uuid, name, float(capability), int(total), int(free), driver)
+    except ValueError:
+        return None
+    return None if mig == ["Enabled"] else gpu
 
 
 def _visible(gpus: list[Gpu]) -> list[Gpu]:
@@ -109,7 +144,7 @@ def _usable(gpus: list[Gpu]) -> tuple[Gpu, ...]:
     if not recent:
         raise LookupError(f"the {gpus[0].name} has compute capability {gpus[0].capability}, below {_OLDEST_CAPABILITY}")
     recent.sort(key=lambda gpu: -gpu.free_mib)
-    roomy = tuple(gpu for gpu in recent if gpu.free_mib >= gpu.total_mib * GPU_SHARE + _CONTEXT_MIB)
+    roomy = tuple(gpu for gpu in recent if gpu.tiny_engines)
     if not roomy:
         raise LookupError(f"the emptiest GPU has only {recent[0].free_mib} MiB free")
     return roomy

@@ -49,9 +49,13 @@ def gather(finished: Finished, build: Build, device: Device, log: Path, timeout:
         error.failure = places.locate(error.failure)
     # A log tells less of an exception than its process did.
     reported = {(error.failure.signature, str(error.failure)): error.failure for error in errors}
+    # Only vLLM's own format marks each line of a warning's traceback, so the log alone cannot tell.
+    harmless = {(error.failure.signature, str(error.failure)) for error in errors if _is_a_librarys_warning(error)}
+    errors = [error for error in errors if error.fate != "warned"]
     for entry in logged_errors(log.read_text(errors="replace"))[:_MOST_PRINTED]:
         failure = places.locate(Failure(**entry))
-        errors.append(Sighting(failure=reported.get((failure.signature, str(failure)), failure), fate="printed"))
+        if (key := (failure.signature, str(failure))) not in harmless:
+            errors.append(Sighting(failure=reported.get(key, failure), fate="printed"))
     ran, status = Run(ending="returned", errors=errors, events=events), report["status"]
     if raised := ran.all(TestRaised):
         located = [[test, places.locate(Failure(**failure)).model_dump()] for test, failure in raised]
@@ -67,6 +71,10 @@ def gather(finished: Finished, build: Build, device: Device, log: Path, timeout:
     else:
         ran.value = status
     return ran
+
+
+def _is_a_librarys_warning(error: Sighting) -> bool:
+    return error.fate == "warned" and all(frame.owner != "script" for frame in error.failure.frames)
 
 
 def _read_events(file: Path) -> dict[str, list[Any]]:

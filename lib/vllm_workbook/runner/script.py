@@ -13,7 +13,7 @@ from pathlib import Path
 from ..builds.build import Build
 from ..builds.extras import extra_packages
 from ..errors import InputError
-from ..inside.events import LibrariesImported, NeighbourRead
+from ..inside.events import EngineStart, LibrariesImported, NeighbourRead
 from ..results.run import Run
 from .cold import run_cold
 from .collection import is_a_script_after_all, is_for_pytest_to_decide
@@ -22,7 +22,7 @@ from .gather import gather, places_of
 from .parent import Parent
 from .preamble import preamble
 from .run import Setting
-from .site import hash_seed, script_variables
+from .site import OWN_PROCESS, hash_seed, script_variables
 from .warm import must_start_cold
 
 _SECONDS_FOR_IMPORTS = 120  # a warm parent gets at least this, however short the arms' limit
@@ -83,13 +83,15 @@ class ScriptRunner:
         self._parents: list[Parent] = []
         self._followed: list[Parent] = []
         self._neighbours: dict[str, str] = {}
+        self._is_first_run = True
+        self.variables: dict[str, str] = {}  # that the script has turned out to need
         weakref.finalize(self, _close_all, self._parents)
 
     def prepare(self, build: Build, device: Device) -> Parent | None:
         """Start a parent's imports, which go on while other arms run."""
         if self._preamble is None:
             return None
-        environment = script_variables(build, device)
+        environment = script_variables(build, device) | self.variables
         parent = next((parent for parent in self._parents if parent.suits(build, environment)), None)
         if parent is None:
             self._parents.append(parent := Parent(build, device, environment, for_script=True))
@@ -104,6 +106,10 @@ class ScriptRunner:
                 if is_a_script_after_all(self.script.text, ran):
                     self.is_pytest = False
                     ran = self._run(setting)
+            if self._is_first_run and _needs_engine_processes(ran, setting.device):
+                self.variables[OWN_PROCESS] = "1"
+                ran = self._run(setting)
+            self._is_first_run = False
         except OSError as error:
             return Run(ending="aborted", detail=f"the run could not be set up: {error}")
         self._read_neighbours(ran)
@@ -127,7 +133,7 @@ class ScriptRunner:
         parent = self.prepare(build, device)
         if parent and not parent.ready(max(timeout, _SECONDS_FOR_IMPORTS)):
             parent = None
-        environment, order = script_variables(build, device), self._order(build)
+        environment, order = script_variables(build, device) | self.variables, self._order(build)
         if parent is None:
             environment["PYTHONHASHSEED"] = hash_seed(setting.number)
         extra, started = setting.begin(), time.monotonic()
@@ -169,7 +175,7 @@ class ScriptRunner:
 
     def _read_neighbours(self, ran: Run) -> None:
         folder = self.script.path.parent
-        for name in (_source_of(Path(read.name)) for read in ran.all(NeighbourRead)):
+        for name in (Path(read.name) for read in ran.all(NeighbourRead)):
             is_new = str(name) not in self._neighbours and name != Path(self.script.path.name)
             if (
                 is_new
@@ -179,13 +185,15 @@ class ScriptRunner:
                 self._neighbours[str(name)] = text
 
 
+def _needs_engine_processes(ran: Run, device: Device) -> bool:
+    """An engine that we keep in the script's process holds its GPU memory after `del`, so a second one cannot start."""
+    is_second = ran.starting_engine is not None and any(start.finished for start in ran.all(EngineStart))
+    return device.kind == "cuda" and is_second and OWN_PROCESS not in os.environ
+
+
 def _close_all(parents: list[Parent]) -> None:
     while parents:
         parents.pop().close()
-
-
-def _source_of(name: Path) -> Path:
-    return name.parents[1] / f"{name.name.partition('.')[0]}.py" if name.parent.name == "__pycache__" else name
 
 
 def _shareable_text(folder: Path, name: Path) -> str | None:

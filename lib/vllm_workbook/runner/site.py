@@ -15,9 +15,10 @@ from ..inside.engine.tracer import TRACE_FILE
 from ..inside.events import EVENTS_FILE
 from ..inside.observe.order import Order
 from ..system.locations import PACKAGE, cache_folder, cache_root
-from .devices import Device
+from .devices import Device, compatibility_libraries
 from .job import Job
 
+OWN_PROCESS = "VLLM_ENABLE_V1_MULTIPROCESSING"
 _SITE_CUSTOMIZE = """\
 from pathlib import Path
 
@@ -45,6 +46,7 @@ def new_scratch(parent: Path | None = None) -> tempfile.TemporaryDirectory[str]:
 
 
 def lay_site(site: Path, build: Build, device: Device, for_script: bool) -> None:
+    _forget_bytecode_of_past_sites(build, site)
     # Only `inside` goes on the path. The host's packages would shadow the build's.
     ours = site / "vllm_workbook"
     ours.mkdir(parents=True)
@@ -67,6 +69,15 @@ def lay_site(site: Path, build: Build, device: Device, for_script: bool) -> None
         plugin.mkdir()
         (plugin / "METADATA").write_text("Metadata-Version: 2.1\nName: workbook-cpu\nVersion: 0\n")
         (plugin / "entry_points.txt").write_text(_PLUGINS)
+
+
+def _forget_bytecode_of_past_sites(build: Build, site: Path) -> None:
+    """Bytecode is kept by path, and each site has a new one."""
+    if kept := bytecode_folder(build):
+        scratches = site.parents[1]
+        for folder in (kept / scratches.relative_to("/")).glob("vw-*"):
+            if not (scratches / folder.name).exists():
+                shutil.rmtree(folder, ignore_errors=True)
 
 
 def _caches() -> list[str]:
@@ -102,7 +113,7 @@ def script_settings(build: Build, device: Device) -> dict[str, str]:
     """The variables of a script's that are worth reporting: the user's for vLLM, and what we set."""
     chosen = {name: value for name, value in _inherited(("VLLM_WORKBOOK_",)).items() if name.startswith("VLLM_")}
     # In its own process the engine runs ahead of the script, so what shares a batch is a matter of timing.
-    chosen.setdefault("VLLM_ENABLE_V1_MULTIPROCESSING", "0")
+    chosen.setdefault(OWN_PROCESS, "0")
     if device.kind == "cpu":
         chosen |= settings.cpu_variables(build.version, interpret_triton=True)
     elif shutil.which("nvcc") is None:
@@ -118,10 +129,11 @@ def _inherited(dropped: tuple[str, ...]) -> dict[str, str]:
 def _ours(build: Build, device: Device, keep_path: bool) -> dict[str, str]:
     own_path = os.environ.get("PYTHONPATH", "").split(os.pathsep) if keep_path else []
     runtime = cache_folder("runtime", build.key)
-    return {
+    ours = {
         "PATH": os.pathsep.join([str(build.python.parent), os.environ.get("PATH", os.defpath)]),
         "PYTHONPATH": os.pathsep.join(str(Path(entry).absolute()) for entry in own_path if entry),
-        "PYTHONDONTWRITEBYTECODE": "1" if build.release is None else "",  # not into the user's own vLLM
+        "PYTHONDONTWRITEBYTECODE": "",
+        "PYTHONPYCACHEPREFIX": str(bytecode_folder(build) or ""),
         "PYTHONUNBUFFERED": "1",
         "PYTHONUTF8": "1",
         "PYTHONHASHSEED": hash_seed(),
@@ -133,6 +145,15 @@ def _ours(build: Build, device: Device, keep_path: bool) -> dict[str, str]:
         "TRITON_CACHE_DIR": str(runtime / "triton"),
         "CUDA_VISIBLE_DEVICES": ",".join(str(gpu.index) for gpu in device.gpus),  # 0.11.0 rejects UUIDs
     }
+    if device.kind == "cuda" and (libraries := compatibility_libraries()):
+        # vLLM sets this too, but the loader reads it only when a process starts.
+        ours["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, [str(libraries), os.environ.get("LD_LIBRARY_PATH")]))
+    return ours
+
+
+def bytecode_folder(build: Build) -> Path | None:
+    """Nothing may be written into the user's own vLLM, and without bytecode each process would compile it again."""
+    return None if build.release else cache_folder("runtime", build.key) / "bytecode"
 
 
 def with_site(environment: dict[str, str], site: Path) -> dict[str, str]:

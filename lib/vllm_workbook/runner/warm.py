@@ -7,9 +7,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-import psutil
-
 from ..builds.build import Build
+from ..inside.process.limits import available_memory
 from ..inside.process.parent import PRELOADED
 from ..system.files import write_atomically
 from ..system.locations import cache_folder
@@ -37,7 +36,7 @@ def parent_for(build: Build, device: Device, environment: dict[str, str], timeou
     if parent := next((parent for parent in _parents if parent.suits(build, environment)), None):
         _parents.append(_parents.pop(_parents.index(parent)))
         return parent if parent.ready(timeout) else None
-    while _parents and (len(_parents) >= MOST_PARENTS or psutil.virtual_memory().available < _ROOM_FOR_ANOTHER):
+    while _parents and (len(_parents) >= MOST_PARENTS or available_memory() < _ROOM_FOR_ANOTHER):
         _discard(_parents[0])
     trail = _trail_file(build, device, environment)
     if base := _base_for(build, device, environment, trail, timeout):

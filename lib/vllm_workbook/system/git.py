@@ -8,12 +8,18 @@ from pathlib import Path
 from ..errors import SetupError
 
 
+def require_git() -> None:
+    if shutil.which("git") is None:
+        raise SetupError(
+            "Patches and checkouts need git, which is not on PATH. Install it, as with `apt-get install git`."
+        )
+
+
 def git(
     folder: Path, *arguments: str, stdin: str = "", statuses: tuple[int, ...] = (0,), in_repository: bool = False
 ) -> subprocess.CompletedProcess[bytes]:
     """An exit status that is not among `statuses` is an error. Only `in_repository` uses the user's settings."""
-    if shutil.which("git") is None:
-        raise SetupError("Patches and checkouts need git, which is not on PATH.")
+    require_git()
     # `git bisect run` and hooks export GIT_DIR and the like, which would point at another repository.
     environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")} | {"LC_ALL": "C"}
     if not in_repository:
@@ -23,7 +29,8 @@ def git(
             "GIT_CONFIG_GLOBAL": os.devnull,
             "GIT_CONFIG_NOSYSTEM": "1",
         }
-    command = ["git", "--no-optional-locks", *arguments]
+    # A checkout that is mounted into a container has another owner. The user named it, and we run its code anyway.
+    command = ["git", "--no-optional-locks", "-c", f"safe.directory={folder}", "-c", "core.fsmonitor=false", *arguments]
     done = subprocess.run(command, input=stdin.encode(), cwd=folder, env=environment, capture_output=True)
     if done.returncode not in statuses:
         said = " ".join(done.stderr.decode(errors="replace").split())

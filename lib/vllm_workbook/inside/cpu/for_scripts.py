@@ -8,6 +8,7 @@ from typing import Any
 from .. import compat
 from ..events import CacheCapped, TakenAway
 from ..hooks import attach, wrap
+from ..process.limits import available_memory
 from ..settings import cpu_variables, smallest_block
 from .overrides import disclose, overridden
 
@@ -66,12 +67,10 @@ def _adapt_arguments(arguments: Any) -> None:
 
 def _size_cache(config: Any) -> None:
     """CPU would read gpu_memory_utilization as a share of RAM. Make room for two full-length requests."""
-    import psutil
-
     model, parallel = config.model_config, config.parallel_config
     heads = model.get_num_layers(parallel) * model.get_num_kv_heads(parallel) * model.get_head_size()
     one_request = 2 * heads * model.dtype.itemsize * model.max_model_len
-    affordable = psutil.virtual_memory().available // (2 * parallel.world_size)
+    affordable = available_memory() // (2 * parallel.world_size)
     size = min(max(_LEAST_CACHE, 2 * one_request), max(2**31, one_request * 9 // 8), affordable)
     config.cache_config.kv_cache_memory_bytes = size
     if config.cache_config.num_gpu_blocks_override is None:

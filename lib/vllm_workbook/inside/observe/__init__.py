@@ -1,4 +1,4 @@
-"""Records the evidence for a verdict, in every Python process of an arm. It changes nothing that vLLM computes."""
+"""Records the evidence for a verdict, in every Python process of an arm. It changes no answer of vLLM's."""
 
 import faulthandler
 import os
@@ -6,7 +6,7 @@ import signal
 import sys
 from pathlib import Path
 
-from . import calls, engines, errors, files, lines, processes
+from . import calls, engines, errors, files, lines, processes, queues
 from .loopback import keep_to_loopback
 from .order import IN_A_RUN, MAIN_PROCESS, order
 
@@ -20,8 +20,9 @@ def install(site: Path) -> None:
     errors.install()
     engines.install()
     lines.install()
+    queues.install()
     if order.is_script:
-        sys.dont_write_bytecode = True  # not beside the user's files
+        sys.dont_write_bytecode = sys.pycache_prefix is None  # not beside the user's files
         keep_to_loopback()
     if IN_A_RUN in os.environ:
         _watch_run()

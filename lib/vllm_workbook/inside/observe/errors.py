@@ -100,8 +100,10 @@ def install() -> None:
 
     @wrap(logging.Logger, "callHandlers")
     def _logged(call: Callable[..., None], logger: logging.Logger, entry: logging.LogRecord) -> None:
-        if entry.levelno >= logging.ERROR and entry.exc_info and (error := entry.exc_info[1]):
-            if logger.name == "asyncio" and "exception was never retrieved" in str(entry.msg):
+        if entry.exc_info and (error := entry.exc_info[1]):
+            if entry.levelno < logging.ERROR:
+                report(error, "warned")
+            elif logger.name == "asyncio" and "exception was never retrieved" in str(entry.msg):
                 report(error, "lost")
             elif FATAL.search(str(entry.msg)):
                 report(error, "fatal")

@@ -1,13 +1,16 @@
 """Reports the files that a run reads and an earlier run may have written, and those beside a script."""
 
 import hashlib
+import importlib.machinery
 import os
 import stat
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from ..events import FileBorrowed, NeighbourRead, emit
+from ..hooks import wrap
 from .order import BEGINNINGS, order
 
 SCRIPT_FOLDER = "WORKBOOK_SCRIPT_FOLDER"
@@ -28,7 +31,7 @@ def install() -> None:
         if event not in ("open", "sqlite3.connect") or not isinstance(details[0], (str, Path)):
             return
         name = os.path.abspath(details[0])  # noqa: PTH100
-        if name in seen or name.startswith(passed_over) or len(seen) > _MOST_FILES:
+        if name in seen or name.startswith(passed_over) or name.endswith(".pyc") or len(seen) > _MOST_FILES:
             return
         flags = details[2] if event == "open" else os.O_RDWR
         if flags & os.O_APPEND and flags & os.O_ACCMODE == os.O_WRONLY:
@@ -38,8 +41,7 @@ def install() -> None:
             return
         try:
             state = Path(name).stat()
-            holds_data = stat.S_ISREG(state.st_mode) and state.st_size and "/__pycache__/" not in name
-            if holds_data and first_run < state.st_ctime_ns < this_run:
+            if stat.S_ISREG(state.st_mode) and state.st_size and first_run < state.st_ctime_ns < this_run:
                 emit(FileBorrowed(name, _digest(Path(name), state)))
             elif beside and name.startswith(f"{beside}/") and state.st_ctime_ns <= first_run:
                 emit(NeighbourRead(name.removeprefix(f"{beside}/")))
@@ -47,6 +49,11 @@ def install() -> None:
             pass  # the run's own open says what is wrong
 
     sys.addaudithook(audit)
+
+    @wrap(importlib.machinery.SourceFileLoader, "get_code")
+    def _(get_code: Callable[..., Any], loader: Any, module: str) -> Any:
+        audit("open", (loader.path, "r", os.O_RDONLY))  # with bytecode at hand, Python never opens the source
+        return get_code(loader, module)
 
 
 def _digest(path: Path, state: os.stat_result) -> str:
