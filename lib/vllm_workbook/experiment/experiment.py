@@ -15,6 +15,7 @@ from ..builds.sources import Source, find, obtain
 from ..builds.support import moved_hooks, untested
 from ..catalogue.entries import Defect
 from ..errors import InputError, SetupError
+from ..inside.cpu.overrides import DIFFERENCES
 from ..inside.process.limits import available_cores
 from ..judging.arms import compare_with_canary, judge_arm, may_be_the_symptom, settle
 from ..judging.causes import CAUSES, Kind, with_next_step
@@ -206,6 +207,8 @@ class Experiment:
         arm.device_note = device.reason if device.kind != self.device.kind else ""
         arm.engine_args, arm.env = subject.engine_arguments(build, device), subject.variables(build, device)
         arm.log = self.records.keep_log(log)
+        if device.kind == "cpu":
+            self.result.environment["Differs from a GPU"] = "; ".join(DIFFERENCES)
         self.records.describe(arm, ran, build, trace)
         judge_arm(arm, ran, arm.read_log(self.folder), subject.question(device, self.patched_files()))
         self._subjects[arm.inputs] = subject

@@ -76,10 +76,34 @@ CPU_BLOCK_SIZES = Hook(
     "CPUAttentionBackend.get_supported_kernel_block_sizes",
     since=NEEDS_CPU_BLOCKS_OF_32,
 )
+CPU_CONFIG = Hook("vllm.platforms.cpu", "CpuPlatform.check_and_update_config")
+IS_CPU = Hook("vllm.platforms.interface", "Platform.is_cpu")
+_MAMBA = "vllm.model_executor.layers.mamba"
+CONVOLUTION = Hook(f"{_MAMBA}.ops.causal_conv1d", "causal_conv1d_update", since="0.28.0")
+MAMBA_SCAN = Hook(f"{_MAMBA}.ops.ssd_combined", "_mamba_chunk_scan_combined_fwd", since="0.28.0")
+MAMBA_STEP = Hook(f"{_MAMBA}.ops.mamba_ssm", "selective_state_update", since="0.28.0")
+CPU_STREAMS = Hook("vllm.v1.worker.cpu.shm", "_StreamPlaceholder", since="0.28.0")
+BATCH_COPY = Hook("vllm.v1.simple_kv_offload.cuda_mem_ops", "_resolve_batch_memcpy", since="0.28.0")
+OFFLOADING_HANDLER = Hook("vllm.v1.kv_offload.cpu.gpu_worker", "SingleDirectionOffloadingHandler", since="0.28.0")
+
+# In CPU mode these are told that the platform is a GPU.
+HYBRID_MODULES = {
+    CONVOLUTION.module,
+    MAMBA_SCAN.module,
+    MAMBA_STEP.module,
+    f"{_MAMBA}.ops.ssu_dispatch",
+    f"{_MAMBA}.short_conv",
+}
+OFFLOADING_SPEC = "vllm.v1.kv_offload.cpu.spec"
 
 
 def hooks_of(version: str) -> list[Hook]:
     return [each for each in globals().values() if isinstance(each, Hook) and each.is_expected_in(version)]
+
+
+def as_batch_copy(module: Any, function: Any) -> Any:
+    """What `_resolve_batch_memcpy` gives. Later releases add the number of attributes that the driver takes."""
+    return function if hasattr(module, "_batch_memcpy_fn") else (function, 1)
 
 
 def suffixes_request_ids() -> bool:

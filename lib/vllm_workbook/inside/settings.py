@@ -75,7 +75,6 @@ def environment(device: str, version: str, wanted: dict[str, str]) -> dict[str, 
 def engine_arguments(device: str, version: str, wanted: dict[str, Any]) -> dict[str, Any]:
     arguments: dict[str, Any] = {
         "enforce_eager": True,
-        "async_scheduling": False,  # CUDA's default; it changes the step at which things happen
         "kv_cache_memory_bytes": CACHE_BYTES,
         "gpu_memory_utilization": GPU_SHARE,  # must be free even when the cache is sized in bytes
     }

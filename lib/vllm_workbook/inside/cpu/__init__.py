@@ -1,5 +1,6 @@
 """Runs the official CUDA wheel on a CPU. vLLM loads this as a plugin in each of its processes."""
 
+import functools
 import os
 from collections.abc import Callable
 from types import ModuleType
@@ -8,12 +9,14 @@ from typing import Any
 from .. import compat
 from ..events import StandInUsed
 from ..hooks import attach, when_imported, wrap
+from . import gpu_paths
 from .overrides import disclose, overridden
 
 
 def choose_platform() -> str | None:
     from vllm.version import __version__
 
+    _install_early()
     if not compat.at_least(__version__, compat.CALLS_TODAYS_CPU_ATTENTION):
         return f"{__name__}.legacy_platform.Platform"
     if not compat.at_least(__version__, compat.PICKS_CPU_BY_VARIABLE):
@@ -21,14 +24,25 @@ def choose_platform() -> str | None:
     return None
 
 
+@functools.cache
+def _install_early() -> None:
+    """vLLM chooses its platform before it imports any layer, and loads general plugins only later."""
+    gpu_paths.install()
+    if os.environ.get("TRITON_INTERPRET") == "1":
+        from . import interpreter
+
+        when_imported("triton.runtime.interpreter", interpreter.tune)
+
+
 def install() -> None:
     import torch
 
-    from . import experts, kernels, recurrent
+    from . import experts, kernels, offloading, recurrent
 
     for name, kernel in (kernels.STAND_INS | recurrent.STAND_INS | experts.STAND_INS).items():
         setattr(torch.ops._C, name, _disclosing(name, kernel))
     _hide_instruction_sets(torch.cpu)
+    offloading.install()
     attach(compat.CPU_WARM_UP, _prepare_pipeline_stages)
     attach(compat.OLD_FORCE_SPAWN, _fork_workers)
     attach(compat.FORCE_SPAWN, _fork_workers)

@@ -34,8 +34,6 @@ def _adapt_engines(module: ModuleType) -> None:
     def _(create: Callable[..., Any], arguments: Any, *args: Any, **kwargs: Any) -> Any:
         _adapt_arguments(arguments)
         config = create(arguments, *args, **kwargs)
-        if arguments.async_scheduling and not config.scheduler_config.async_scheduling:
-            overridden("async scheduling")
         if config.cache_config.kv_cache_memory_bytes is None:
             _size_cache(config)
         return config

@@ -72,6 +72,8 @@ class _NoModel:
 def start_weightless(engine_args: dict[str, Any], hybrid_speculative_blocks: int | None = None) -> Any:
     """Start a real `LLMEngine` that has one attention layer and no model. It answers 7 to everything.
 
+    It has no async scheduling.
+
     Args:
         engine_args: The arguments that the scenario got for an `Engine`.
         hybrid_speculative_blocks: If given, it also has a Mamba layer, with this many speculative blocks.
@@ -79,7 +81,7 @@ def start_weightless(engine_args: dict[str, Any], hybrid_speculative_blocks: int
     from vllm import EngineArgs, LLMEngine
     from vllm.usage.usage_lib import UsageContext
 
-    config = EngineArgs(**engine_args).create_engine_config(UsageContext.ENGINE_CONTEXT)
+    config = EngineArgs(**engine_args | {"async_scheduling": False}).create_engine_config(UsageContext.ENGINE_CONTEXT)
     engine = LLMEngine(config, functools.partial(_NoModel, hybrid_speculative_blocks), log_stats=False)
     core = engine.engine_core.engine_core
     core.model_executor.requests = core.scheduler.requests
