@@ -1,6 +1,5 @@
 """Runs the official CUDA wheel on a CPU. vLLM loads this as a plugin in each of its processes."""
 
-import functools
 import os
 from collections.abc import Callable
 from types import ModuleType
@@ -16,7 +15,6 @@ from .overrides import disclose, overridden
 def choose_platform() -> str | None:
     from vllm.version import __version__
 
-    _install_early()
     if not compat.at_least(__version__, compat.CALLS_TODAYS_CPU_ATTENTION):
         return f"{__name__}.legacy_platform.Platform"
     if not compat.at_least(__version__, compat.PICKS_CPU_BY_VARIABLE):
@@ -24,14 +22,17 @@ def choose_platform() -> str | None:
     return None
 
 
-@functools.cache
-def _install_early() -> None:
-    """vLLM chooses its platform before it imports any layer, and loads general plugins only later."""
+def install_early() -> None:
+    """Called from sitecustomize. vLLM loads its plugins only after it has imported what these hooks change."""
     gpu_paths.install()
-    if os.environ.get("TRITON_INTERPRET") == "1":
-        from . import interpreter
+    when_imported("triton.runtime.interpreter", _tune_interpreter)
 
-        when_imported("triton.runtime.interpreter", interpreter.tune)
+
+def _tune_interpreter(module: ModuleType) -> None:
+    if os.environ.get("TRITON_INTERPRET") == "1":
+        from .interpreter import tune
+
+        tune(module)
 
 
 def install() -> None:

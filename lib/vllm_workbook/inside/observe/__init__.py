@@ -6,6 +6,7 @@ import signal
 import sys
 from pathlib import Path
 
+from .. import cpu
 from . import calls, engines, errors, files, lines, processes, queues
 from .loopback import keep_to_loopback
 from .order import IN_A_RUN, MAIN_PROCESS, order
@@ -21,6 +22,8 @@ def install(site: Path) -> None:
     engines.install()
     lines.install()
     queues.install()
+    if order.device == "cpu":
+        cpu.install_early()
     if order.is_script:
         sys.dont_write_bytecode = sys.pycache_prefix is None  # not beside the user's files
         keep_to_loopback()
