@@ -190,6 +190,14 @@ ORDINARY = [
         "good",
     ),
     Script(
+        "server trips as it stops",
+        "fix-confirmed",
+        "child = 'import signal, time; signal.signal(15, lambda *_: 1 / 0); print(flush=True); time.sleep(9)'\n"
+        f"{BASE}server = subprocess.Popen([sys.executable, '-c', child], stdout=-1)\n"
+        "server.stdout.readline(); server.terminate(); server.wait()",
+        "good",
+    ),
+    Script(
         "hang", "fix-confirmed", "distinct() == 2 or time.sleep(99)", "good", {"timeout": 3}, "still running after 3"
     ),
     Script("hang, no cure", "fix-failed", "distinct(); time.sleep(99)", "good", {"timeout": 1.5, "symptom": "timeout"}),

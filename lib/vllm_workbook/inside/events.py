@@ -7,8 +7,9 @@ from typing import Any, Literal, NamedTuple
 EVENTS_FILE = "WORKBOOK_EVENTS"
 
 # What became of an exception. "fatal" ended a process or a test, and "lost" a thread, a task or a worker.
-# A "future" holds it until someone asks. "printed" is known only from the log. "warned" was logged as harmless.
-Fate = Literal["fatal", "lost", "future", "logged", "caught", "printed", "warned"]
+# A "future" holds it until someone asks. "printed" is known only from the log.
+# "harmless" was logged as a warning, or came from a process that the run had told to stop.
+Fate = Literal["fatal", "lost", "future", "logged", "caught", "printed", "harmless"]
 
 
 def emit(event: tuple[Any, ...]) -> None:

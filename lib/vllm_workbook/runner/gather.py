@@ -49,9 +49,9 @@ def gather(finished: Finished, build: Build, device: Device, log: Path, timeout:
         error.failure = places.locate(error.failure)
     # A log tells less of an exception than its process did.
     reported = {(error.failure.signature, str(error.failure)): error.failure for error in errors}
-    # Only vLLM's own format marks each line of a warning's traceback, so the log alone cannot tell.
-    harmless = {(error.failure.signature, str(error.failure)) for error in errors if _is_a_librarys_warning(error)}
-    errors = [error for error in errors if error.fate != "warned"]
+    # The log alone does not tell which of its tracebacks are harmless.
+    harmless = {(error.failure.signature, str(error.failure)) for error in errors if _is_harmless(error)}
+    errors = [error for error in errors if error.fate != "harmless"]
     for entry in logged_errors(log.read_text(errors="replace"))[:_MOST_PRINTED]:
         failure = places.locate(Failure(**entry))
         if (key := (failure.signature, str(failure))) not in harmless:
@@ -73,8 +73,11 @@ def gather(finished: Finished, build: Build, device: Device, log: Path, timeout:
     return ran
 
 
-def _is_a_librarys_warning(error: Sighting) -> bool:
-    return error.fate == "warned" and all(frame.owner != "script" for frame in error.failure.frames)
+def _is_harmless(error: Sighting) -> bool:
+    """What a script logs from its own code may be how it tells of the defect."""
+    return error.fate == "harmless" and not (
+        error.in_main and any(frame.owner == "script" for frame in error.failure.frames)
+    )
 
 
 def _read_events(file: Path) -> dict[str, list[Any]]:

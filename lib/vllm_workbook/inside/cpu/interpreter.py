@@ -19,6 +19,7 @@ def tune(interpreter: ModuleType) -> None:
     builder.options = dataclasses.replace(builder.options, sanitize_overflow=False)
     _patch_language_once(interpreter)
     _launch_in_place(interpreter.GridExecutor)
+    _remember_types(interpreter)
     bfloat16.teach(interpreter)
 
 
@@ -38,6 +39,33 @@ def _patch_language_once(interpreter: ModuleType) -> None:
             patch(kernel)
             done.add(seen)
         return keep_the_changes
+
+
+def _remember_types(interpreter: ModuleType) -> None:
+    """It builds a table of every type for each lookup, and a type for each value's shape."""
+    numpy_types: dict[str, Any] = {}
+    look_up, core = interpreter._get_np_dtype, interpreter.tl.core
+
+    def numpy_type(kind: Any) -> Any:
+        if type(kind) is not core.dtype:
+            return look_up(kind)
+        if kind.name not in numpy_types:
+            numpy_types[kind.name] = look_up(kind)
+        return numpy_types[kind.name]
+
+    shapes: dict[tuple[int, ...], Any] = {}
+    make_tensor = core.tensor.__init__
+
+    def make_tensor_with_known_shape(tensor: Any, handle: Any, kind: Any) -> None:
+        key = tuple(kind.shape) if kind.is_block() else ()
+        if key in shapes:
+            vars(tensor).update(shapes[key], handle=handle, type=kind, dtype=kind.scalar)
+        else:
+            make_tensor(tensor, handle, kind)
+            shapes[key] = dict(vars(tensor), handle=None)
+
+    interpreter._get_np_dtype = numpy_type  # type: ignore[attr-defined]
+    core.tensor.__init__ = make_tensor_with_known_shape
 
 
 def _launch_in_place(executor: Any) -> None:

@@ -17,6 +17,7 @@ from ..events import ErrorSeen, Fate, FutureRead, UsageRefused, emit
 from ..hooks import when_imported, wrap
 from .calls import is_exiting
 from .order import MAIN_PROCESS
+from .stopping import was_told_to_stop
 from .tracebacks import FATAL
 
 _MOST_OF_A_FATE = 100  # from one process
@@ -27,6 +28,8 @@ _counts: Counter[str] = Counter()
 
 
 def report(error: BaseException, fate: Fate, **more: Any) -> None:
+    if was_told_to_stop():
+        fate = "harmless"
     _counts[fate] += 1
     if _counts[fate] <= _MOST_OF_A_FATE:
         in_main = os.environ.get(MAIN_PROCESS) == str(os.getpid())
@@ -102,7 +105,7 @@ def install() -> None:
     def _logged(call: Callable[..., None], logger: logging.Logger, entry: logging.LogRecord) -> None:
         if entry.exc_info and (error := entry.exc_info[1]):
             if entry.levelno < logging.ERROR:
-                report(error, "warned")
+                report(error, "harmless")
             elif logger.name == "asyncio" and "exception was never retrieved" in str(entry.msg):
                 report(error, "lost")
             elif FATAL.search(str(entry.msg)):

@@ -17,6 +17,7 @@ from ..hooks import when_imported, wrap
 from ..settings import common_variables, cpu_variables
 from .calls import is_installed
 from .order import FILE, MAIN_PROCESS, order
+from .stopping import note_signal
 
 
 class _Pin(importlib.abc.MetaPathFinder):
@@ -63,12 +64,14 @@ def install() -> None:
     def _kills(kill: Callable[..., None], pid: int, number: int) -> None:
         if number == signal.SIGKILL and pid != os.getpid():
             emit(KillSent(max(pid, 0)))
+        note_signal(pid, number)
         kill(pid, number)
 
     @wrap(os, "killpg")
     def _kills_group(kill: Callable[..., None], group: int, number: int) -> None:
         if number == signal.SIGKILL:
             emit(KillSent(0))  # any process
+        note_signal(group, number)
         kill(group, number)
 
 
