@@ -87,6 +87,13 @@ def test_no_prompt_stalls_on_a_partial_hit_once_fixed(tables_of):
     assert tables_of("pool-partial-hit-stall", "Prompt lengths")[1] == ["stalls", *["229 to 255", "none"] * 2]
 
 
+def test_a_growing_conversation_stalls_a_model_that_serves_a_repeated_prompt(tables_of):
+    assert tables_of("pool-partial-hit-stall", "Two turns") == [
+        ["255 tokens, then 255", "finishes", "finishes"],
+        ["220 tokens, then 255", "stalls", "finishes"],
+    ]
+
+
 def test_the_real_engine_stalls_with_a_draft_model(tables_of):
     assert tables_of("pool-partial-hit-stall", "A 45-token prompt") == [["stock", "no progress", "right"]]
 

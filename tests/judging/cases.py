@@ -387,7 +387,7 @@ MISTAKES = [
         "no-model",
         "import huggingface_hub\ndistinct()\nhuggingface_hub.snapshot_download('no/such', local_files_only=True)",
     ),
-    Script("async scheduling", "left-out", ENGINE % "async_scheduling=True", words="async_scheduling", slow=True),
+    Script("cuda graphs", "left-out", ENGINE % "enforce_eager=False", words="enforce_eager", slow=True),
     Script("only this engine fails", "reproduced", ENGINE % "num_gpu_blocks_override=1", slow=True),
 ]
 

@@ -113,7 +113,7 @@ def test_settings_reach_the_scenario_and_the_shells_do_not(tmp_path, monkeypatch
 
     monkeypatch.setenv("VLLM_STRAY", "1")
     engine, seen = call(tmp_path, scenario, Engine(model="m") | {"enforce_eager": False}, env={"VLLM_MINE": 2}).value
-    assert (engine["model"], engine["enforce_eager"], engine["async_scheduling"]) == ("m", False, False)
+    assert (engine["model"], engine["enforce_eager"], engine["gpu_memory_utilization"]) == ("m", False, 0.05)
     assert seen == {"STRAY": None, "MINE": "2", "NO_USAGE_STATS": "1"}
 
 

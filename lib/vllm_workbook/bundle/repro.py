@@ -56,6 +56,9 @@ def _quoted(text: str) -> str:
 
 
 def _from_scenario(scenario: Scenario, result: Result) -> str:
+    if not scenario.follows_gpu_defaults:
+        for index in scenario.engines:
+            scenario.arguments[index].setdefault("async_scheduling", False)
     source, wanted = strip_workbook_imports(scenario.source)
     own = {node.name for node in ast.parse(source).body if isinstance(node, ast.FunctionDef)}
     arguments = repr(scenario.arguments)

@@ -5,7 +5,7 @@ import functools
 import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError, unknown
 from ..inside.compat import at_least, release_of
@@ -31,6 +31,8 @@ class Defect:
     patches_from: str | None = None  # another defect whose patches serve this one too
     needs: list[dict[str, str]] = field(default_factory=list)  # each a `feature`, and `text` that `files` then have
     cosmetic_hunks: list[str] = field(default_factory=list)  # FILE:LINE of those that the fix works without
+    # What copies of its notebook from the first release need, and do not say: `engine` arguments, and a `tiny` model.
+    for_older_copies: dict[str, Any] = field(default_factory=dict)
     own_notebook: Path | None = None
     is_catalogued: bool = True
 

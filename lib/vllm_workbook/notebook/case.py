@@ -282,6 +282,8 @@ class Case:
     ) -> Arm:
         if strange := options.keys() - ArmOptions.__annotations__.keys():
             raise unknown("option", min(strange), ArmOptions.__annotations__)
+        defaults = self._defect.for_older_copies.get("engine", {})
+        arguments = tuple(Engine(defaults) | each if isinstance(each, Engine) else each for each in arguments)
         job = Job.of(scenario, *arguments, env=options.get("env"))
         label = options.get("label", rival or scenario.__name__)
         if why := self._why_skip(role, options, extra):
@@ -345,6 +347,7 @@ class Case:
                 engines=[index for index, argument in enumerate(job.arguments) if isinstance(argument, Engine)],
                 env=job.env,
                 expected=repr(subject.expected),
+                follows_gpu_defaults=True,
                 models=self.models._recipes,
             )
         self._keep_for_bundle()

@@ -88,11 +88,12 @@ class Models:
         Args:
             name: "tiny", "upstream" (the model of the report), a Hugging Face Hub id or a folder.
             requests: Every request that an arm will send.
-            tiny: Which tiny model to make: "llama", "lfm2", "gemma4" or "majority".
+            tiny: Which tiny model to make: "llama", "lfm2", "lfm2-deep", "gemma4" or "majority".
 
         Returns:
             A model with a `path` for the engine, and `answers(requests)` for `expect`.
         """
+        tiny = self._defect.for_older_copies.get("tiny", tiny)
         recipe: Any = [build_majority_model] if tiny == "majority" else [build_counting_model, tiny, list(requests)]
         folder = chosen_model(name, self._defect) or self._built(*recipe)
         self._note("Model", f"tiny {tiny}" if name == "tiny" else name, [folder])

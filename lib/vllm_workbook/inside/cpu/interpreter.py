@@ -8,7 +8,7 @@ from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from ..hooks import wrap
-from . import bfloat16
+from . import bfloat16, index_arithmetic
 
 
 def tune(interpreter: ModuleType) -> None:
@@ -37,6 +37,8 @@ def _patch_language_once(interpreter: ModuleType) -> None:
     def _(patch: Callable[..., Any], kernel: Callable[..., Any]) -> Any:
         if (seen := modules_seen_by(kernel)) not in done:
             patch(kernel)
+            if not done:
+                index_arithmetic.speed_up(interpreter)
             done.add(seen)
         return keep_the_changes
 
@@ -64,6 +66,18 @@ def _remember_types(interpreter: ModuleType) -> None:
             make_tensor(tensor, handle, kind)
             shapes[key] = dict(vars(tensor), handle=None)
 
+    blocks: dict[tuple[str, tuple[int, ...]], Any] = {}
+    make_block_type = core.block_type.__init__
+
+    def make_known_block_type(kind: Any, element: Any, shape: Any) -> None:
+        key = element.name, tuple(map(int, shape))
+        if key in blocks:
+            vars(kind).update(blocks[key], element_ty=element)
+        else:
+            make_block_type(kind, element, shape)
+            blocks[key] = dict(vars(kind))
+
+    core.block_type.__init__ = make_known_block_type
     interpreter._get_np_dtype = numpy_type  # type: ignore[attr-defined]
     core.tensor.__init__ = make_tensor_with_known_shape
 

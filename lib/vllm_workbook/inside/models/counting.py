@@ -33,12 +33,13 @@ def configure(architecture: str, vocabulary: int) -> Any:
     }
     if architecture == "llama":
         return transformers.LlamaConfig(**shared, num_hidden_layers=2, num_key_value_heads=2)
-    if architecture == "lfm2":
+    if architecture in ("lfm2", "lfm2-deep"):
+        layers = ["conv", "full_attention"] if architecture == "lfm2" else ["conv", "full_attention", "full_attention"]
         return transformers.Lfm2Config(
             **shared,
-            num_hidden_layers=2,
+            num_hidden_layers=len(layers),
             num_key_value_heads=2,
-            layer_types=["conv", "full_attention"],
+            layer_types=layers,
             block_auto_adjust_ff_dim=False,
             conv_dim=64,  # vLLM reads these two, and transformers does not write them
             block_dim=64,
@@ -55,7 +56,7 @@ def configure(architecture: str, vocabulary: int) -> Any:
             hidden_size_per_layer_input=0,
             tie_word_embeddings=False,
         )
-    raise ValueError(f"no tiny model of the architecture {architecture!r}: use llama, lfm2 or gemma4")
+    raise ValueError(f"no tiny model of the architecture {architecture!r}: use llama, lfm2, lfm2-deep or gemma4")
 
 
 def answers_for(requests: list[dict[str, Any]]) -> dict[tuple[int, ...], list[int]]:
