@@ -108,6 +108,13 @@ def four(folder: Path) -> Iterator[Line]:
     yield "The first four defects, with pages", f"{warm:.0f} s against {against}: {warm / plain:.2f} of the time"
 
 
+def steps(folder: Path) -> Iterator[Line]:
+    script = Path(__file__).with_name("steps_a_second.py")
+    command("check", script, "--vllm", "0.35.0", "--device", "cpu", "--out", folder)
+    log = Result.load(folder).arms[0].read_log(folder)
+    yield "A tiny model on 0.35.0", next(line for line in log.splitlines() if "steps a second" in line)
+
+
 def start_up(_: Path) -> Iterator[Line]:
     yield "list", f"{min(command('list') for _ in range(5)):.2f} s"
 
@@ -141,7 +148,7 @@ def tracing(_: Path) -> Iterator[Line]:
 
 if __name__ == "__main__":
     os.environ.pop("VLLM_WORKBOOK_COLD", None)
-    parts = {part.__name__: part for part in (live, repeats, proof, four, start_up, tracing)}
+    parts = {part.__name__: part for part in (live, repeats, proof, four, steps, start_up, tracing)}
     if strange := set(sys.argv[1:]) - parts.keys():
         sys.exit(f"There is no part {min(strange)}. Choose from: {', '.join(parts)}.")
     for chosen in sys.argv[1:] or parts:

@@ -84,6 +84,8 @@ def test_a_fork_that_carries_the_fix_does_not_have_the_defect(fork, tmp_path):
     git(work, "apply", defects()["lora-same-name"].patch("fix", "0.30.0"))
     done = workbook("run", "lora-same-name", "--vllm", work, "--no-fix", cwd=tmp_path)
     assert (done.returncode, result_in(tmp_path / "out/lora-same-name")["verdict"]) == (0, "not-reproduced")
+    assert "0.30.0-based checkout" in done.stdout
+    assert "<td>0.30.0</td>" not in (tmp_path / "out/lora-same-name/report.html").read_text()
 
 
 def test_upstream_tests_are_the_checkouts_own(fork, script, tmp_path):

@@ -41,6 +41,8 @@ def test_quick_commands_import_nothing_heavy(tmp_path, words):
         ([*LORA, "--patch", __file__], "The patch test_commands.py"),
         ([*LORA, "--device", "gpu"], "no device 'gpu'"),
         ([*LORA, "--device", "cuda"], "CUDA was asked for, but"),
+        ([*LORA, "--interpreter", "python"], "takes RELEASE=PATH"),
+        ([*LORA, "--interpreter", "0.30.0=0.35.0"], "has vLLM 0.35.0, not 0.30.0"),
         ([*LORA, "--timeout", "0"], "above 0"),
         ([*LORA, "--out", "/dev/null/out"], "Cannot write results"),
         (["run", "pp-hybrid-kv", "-p", "bad_split", "three"], "bad_split cannot be"),
@@ -79,7 +81,7 @@ def test_a_failed_install_is_inconclusive_and_the_other_defects_still_run(tmp_pa
     env = {"VLLM_WORKBOOK_CACHE": str(tmp_path / "cache"), "UV_OFFLINE": "1"}
     done = workbook(*LORA, "pool-minimum", cwd=tmp_path, env=env)
     assert done.returncode == 125
-    assert [line.split()[2] for line in done.stdout.splitlines()[-2:]] == ["inconclusive"] * 2
+    assert [line.split()[2] for line in done.stdout.splitlines()[-3:-1]] == ["inconclusive"] * 2
     assert "inconclusive" in (tmp_path / "out/pool-minimum/report.html").read_text()
 
 

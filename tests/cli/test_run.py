@@ -110,9 +110,10 @@ def test_a_fix_that_changes_nothing_relevant_fails_and_nbval_notices(tmp_path):
 def test_after_all_that_stock_is_untouched_and_still_reproduces_cold(tmp_path):
     for release in {defect.release for defect in defects().values()}:
         assert differences(build_of(release).package) == []
-    status, result = run(tmp_path, LORA.id, "--no-fix", "--cold", "--vllm", build_of("0.30.0").python)
+    status, result = run(tmp_path, LORA.id, "--no-fix", "--cold", "--interpreter", f"0.30={build_of('0.30.0').python}")
     assert (status, result["verdict"]) == (1, "reproduced")
     assert {(arm["vllm"], arm["warm"]) for arm in result["arms"]} == {("0.30.0", False)}
+    assert result["arms"][0]["build"] == "0.30.0 (own install)"
 
 
 def test_installed_from_a_wheel_it_writes_a_page_that_opens_offline(tmp_path):
@@ -131,3 +132,19 @@ def test_installed_from_a_wheel_it_writes_a_page_that_opens_offline(tmp_path):
     assert page.index("fix-confirmed</b>") < page.index("<main>")
     assert [source[:15] for source in re.findall(r'src="([^"]*)"', page)] == ["data:image/png;"]
     assert "<script" not in page and "<link" not in page and str(tmp_path) not in page
+
+
+@pytest.mark.full
+def test_two_workers_start_in_dockers_small_shared_memory(tmp_path):
+    small = [
+        "unshare",
+        "--map-root-user",
+        "--mount",
+        "sh",
+        "-c",
+        'mount -t tmpfs -o size=64m tmpfs /dev/shm && exec "$@"',
+        "sh",
+    ]
+    subprocess.run([*small, *COMMAND, "run", "pp-hybrid-kv", "--device", "cpu"], cwd=tmp_path, check=True)
+    result = result_in(tmp_path / "out/pp-hybrid-kv")
+    assert result["verdict"] == "fix-confirmed" and "/dev/shm" in " ".join(result["arms"][0]["overrides"])

@@ -1,61 +1,23 @@
 """Each notebook's own CUDA arguments, through vLLM's configuration, backend choice and cache planning."""
 
 import functools
-import linecache
 import os
-import re
 from pathlib import Path
 
-import nbformat
 import pytest
 
-import vllm_workbook
+from tests.defects.notebook_arms import arms_of, stub_driver
 from tests.support import build_of
 from vllm_workbook.catalogue.entries import defects
 from vllm_workbook.errors import InputError
 from vllm_workbook.inside import settings
-from vllm_workbook.notebook.appendix import LEAD_IN
-from vllm_workbook.notebook.case import Case
-from vllm_workbook.report.arm import Arm
-from vllm_workbook.report.cards import note
 from vllm_workbook.runner.choice import choose_device
 from vllm_workbook.runner.devices import Device
-from vllm_workbook.runner.job import Engine, Job
+from vllm_workbook.runner.job import Job
 from vllm_workbook.runner.run import run
 
 pytestmark = pytest.mark.build
 CARDS = {"T4": (7, 5), "A40": (8, 6), "H100": (9, 0)}
-
-
-def arms_of(defect):
-    """Execute the notebook's cells, noting each arm's job in place of running it."""
-    jobs = {}
-
-    class Noting(Case):
-        block_size = settings.smallest_block("cuda", defect.release)
-
-        def _arm(self, role, scenario, arguments, expect, options, extra=False, **_):
-            if role != "fixed" and not extra and any(isinstance(argument, Engine) for argument in arguments):
-                jobs[options["label"]] = Job.of(scenario, *arguments, env=options.get("env"))
-            return Arm(options.get("label", ""), "skipped", "", note(""))
-
-    names = {"__name__": "notebook"}
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(vllm_workbook, "Case", Noting, raising=False)
-        paths = filter(None, [defect.notebook, defect.appendix])
-        for cell in (cell for path in paths for cell in nbformat.read(path, as_version=4).cells):
-            if cell.cell_type == "code" and LEAD_IN not in cell.metadata.get("tags", []):
-                file = f"<{defect.id} {cell.id}>"
-                linecache.cache[file] = (0, None, cell.source.splitlines(True), file)
-                exec(compile(cell.source, file, "exec"), names)
-                names["device"] = "cpu"  # where the models are built
-    return jobs
-
-
-def stub_driver(folder):
-    """Any library will do as libcuda.so.1: vLLM's extensions need it to load, and nothing here calls it."""
-    maps = Path("/proc/self/maps").read_text()
-    (folder / "libcuda.so.1").symlink_to(re.search(r"/\S*/libm[.-]\S*", maps)[0])
 
 
 def in_build(folder, arms):
@@ -83,7 +45,7 @@ def facts(tmp_path_factory):
             }
             for defect in defects().values()
             if defect.release == release
-            for label, job in arms_of(defect).items()
+            for label, job in {label: arm.job for label, arm in arms_of(defect).items()}.items()
             for card, capability in CARDS.items()
         }
         env = {"LD_LIBRARY_PATH": folder, "CUDA_VISIBLE_DEVICES": "0,1", "OMP_NUM_THREADS": 1}

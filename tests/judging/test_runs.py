@@ -99,6 +99,29 @@ def test_what_cpu_mode_causes_is_never_held_against_vllm_or_a_fix(run, cause, as
     assert (arm.outcome, arm.cause) == ("could-not-run", cause)
 
 
+@pytest.mark.parametrize(
+    "message",
+    [
+        "NCCL error: unhandled system error (run with NCCL_DEBUG=INFO for details)",
+        "CUDA error: CUDA-capable device(s) is/are busy or unavailable",
+        "CUDA error: the provided PTX was compiled with an unsupported toolchain.",
+        "ptxas fatal   : Value 'sm_103a' is not defined for option 'gpu-name'",
+        "Ninja build failed. Ninja output:",
+        "Bfloat16 is only supported on GPUs with compute capability of at least 8.0.",
+        "CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`",
+        "Error in memory profiling. Initial free memory 78 GiB, current free memory 79 GiB.",
+        "Insufficient space in /dev/shm for a queue: 160 MiB required, 64 MiB free.",
+    ],
+)
+def test_a_gpu_boxs_own_trouble_is_not_the_symptom(message):
+    assert judged(raised("RuntimeError", VLLM, message=message), None, is_script=True, device="cuda").cause == "machine"
+
+
+def test_a_fault_in_a_kernel_still_is():
+    run = raised("RuntimeError", VLLM, message="CUDA error: an illegal memory access was encountered")
+    assert judged(run, None, is_script=True, device="cuda").outcome == "symptom"
+
+
 def test_a_failure_in_the_cpu_backend_counts_if_the_fix_is_there():
     patched = frozenset({GDN[0].removeprefix("/env/site-packages/")})
     assert judged(raised("AssertionError", GDN), None, is_script=True, patched=patched).outcome == "symptom"

@@ -1,6 +1,7 @@
 """A user's own notebook, and a fix made of edits."""
 
 import json
+import re
 import shutil
 import zipfile
 
@@ -19,11 +20,19 @@ def test_a_new_notebook_runs_beside_another_and_bundles(tmp_path):
         assert workbook("new", name, "--vllm", "0.30.0", cwd=tmp_path).returncode == 0
     broken = (tmp_path / "two.ipynb").read_text().replace("right = lm.answers(together)", "right = 1 / 0")
     (tmp_path / "two.ipynb").write_text(broken)
-    done = workbook("run", "ideas/one.ipynb", "two.ipynb", "--jobs", "2", cwd=tmp_path)
+    done = workbook("run", "ideas/one.ipynb", "two.ipynb", "--jobs", "2", "--device", "cpu", cwd=tmp_path)
     verdicts = [result_in(tmp_path / "out" / name)["verdict"] for name in ("one", "two")]
     assert (done.returncode, verdicts) == (125, ["not-reproduced", "inconclusive"]), done.stderr
     assert "The block pool at step" in (tmp_path / "out/one/report.html").read_text()
     assert workbook("bundle", "out/one", cwd=tmp_path).returncode == 0
+
+    summary = json.loads((tmp_path / "out/summary.json").read_text())
+    rows = [[entry[key] for key in ("defect", "vllm", "device", "verdict")] for entry in summary]
+    assert rows == [["one", "0.30.0", "cpu", "not-reproduced"], ["two", "0.30.0", "none", "inconclusive"]]
+    assert workbook("bundle", "out", cwd=tmp_path).returncode == 0
+    with zipfile.ZipFile(tmp_path / "out/evidence.zip") as archive:
+        links = re.findall('href="(.*?)"', archive.read("index.html").decode())
+        assert len(links) == 2 and {*links, "summary.json", "one/repro.py"} <= set(archive.namelist())
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

@@ -66,6 +66,7 @@ FAMILIES = {
     ),
 }
 PROMPTS = [[5, 6, 7] * 14, list(range(10, 17))]
+NGRAM = {"method": "ngram", "num_speculative_tokens": 2, "prompt_lookup_min": 1, "prompt_lookup_max": 3}
 GREEDY = SamplingParams(temperature=0, max_tokens=8, ignore_eos=True)
 
 
@@ -93,11 +94,11 @@ def matches_transformers(family="Llama", **options):
     return outputs
 
 
-def is_close_to_transformers(family):
-    """For layers that vLLM runs on CPU in bfloat16 only, where rounding may pick the runner-up."""
+def is_close_to_transformers(family, **options):
+    """In bfloat16, rounding may pick the runner-up."""
     random_model(family)
     model = transformers.AutoModelForCausalLM.from_pretrained("model")
-    for output in LLM("model", dtype="bfloat16", skip_tokenizer_init=True).generate(
+    for output in LLM("model", dtype="bfloat16", skip_tokenizer_init=True, **options).generate(
         [{"prompt_token_ids": prompt} for prompt in PROMPTS], GREEDY
     ):
         prompt, tokens = output.prompt_token_ids, list(output.outputs[0].token_ids)
@@ -107,6 +108,39 @@ def is_close_to_transformers(family):
 
 def prefix_caching():
     assert matches_transformers()[0].num_cached_tokens == 32
+
+
+def mamba_prefix_caching():
+    assert matches_transformers("Granite (Mamba-2)", enable_prefix_caching=True)[0].num_cached_tokens > 0
+
+
+def async_scheduling():
+    right = random_model()
+    llm = LLM("model", dtype="float32", skip_tokenizer_init=True, max_num_batched_tokens=16, max_num_seqs=2)
+    assert type(llm.llm_engine.engine_core.engine_core.scheduler).__name__ == "AsyncScheduler"
+    outputs = llm.generate([{"prompt_token_ids": prompt} for prompt in PROMPTS], GREEDY)
+    assert [list(output.outputs[0].token_ids) for output in outputs] == right
+
+
+def offloading(connector):
+    """Other prompts push the first one out of a small pool, so its hit can only come back from the other tier."""
+    from vllm.config import KVTransferConfig
+
+    right = random_model()
+    tier = KVTransferConfig(
+        kv_connector=connector, kv_role="kv_both", kv_connector_extra_config={"cpu_bytes_to_use": 2**22}
+    )
+    llm = LLM(
+        "model",
+        dtype="float32",
+        skip_tokenizer_init=True,
+        max_model_len=64,
+        num_gpu_blocks_override=6,
+        kv_transfer_config=tier,
+    )
+    for prompt in (PROMPTS[0], [20] * 50, [21] * 50, [22] * 50, PROMPTS[0]):
+        [output] = llm.generate({"prompt_token_ids": prompt}, GREEDY)
+    assert (output.num_cached_tokens, list(output.outputs[0].token_ids)) == (32, right[0])
 
 
 def pets():
@@ -182,7 +216,17 @@ def speculative(**config):
 
 FEATURES = {family: lambda family=family: matches_transformers(family) for family in FAMILIES} | {
     "Qwen3.5 (gated delta)": lambda: is_close_to_transformers("Qwen3.5 (gated delta)"),
-    "Granite (Mamba-2)": lambda: matches_transformers("Granite (Mamba-2)", enable_prefix_caching=False),
+    "async scheduling": async_scheduling,
+    "LFM2 with drafts": lambda: matches_transformers("LFM2", speculative_config=NGRAM, max_model_len=128),
+    "LFM2 with drafts, in bfloat16": lambda: is_close_to_transformers(
+        "LFM2", speculative_config=NGRAM, max_model_len=128
+    ),
+    "Mamba-2 with drafts": lambda: matches_transformers(
+        "Granite (Mamba-2)", speculative_config=NGRAM, max_model_len=128
+    ),
+    "Mamba-2 with prefix caching": mamba_prefix_caching,
+    "SimpleCPUOffloadConnector": lambda: offloading("SimpleCPUOffloadConnector"),
+    "OffloadingConnector": lambda: offloading("OffloadingConnector"),
     "AsyncLLM": async_llm,
     "vllm serve": vllm_serve,
     "LoRA": lora,

@@ -12,11 +12,11 @@ from . import bfloat16, index_arithmetic
 
 
 def tune(interpreter: ModuleType) -> None:
-    if not hasattr(interpreter, "_LangPatchScope"):  # Triton before 3.6, whose releases need no interpreter
-        return
     builder = interpreter.interpreter_builder
     # A GPU does not check either. The check takes about ten operations for each integer sum.
     builder.options = dataclasses.replace(builder.options, sanitize_overflow=False)
+    if not hasattr(interpreter, "_LangPatchScope"):  # the rest is for the Triton of vLLM 0.28.0 and later
+        return
     _patch_language_once(interpreter)
     _launch_in_place(interpreter.GridExecutor)
     _remember_types(interpreter)
