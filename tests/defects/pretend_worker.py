@@ -171,6 +171,11 @@ def sort_for_top_k(sampler):
         sampler.apply_top_k_top_p_triton = lambda logits, k, p, **_: sampler.apply_top_k_top_p_pytorch(logits, k, p)
 
 
+def compile_nothing_ahead(worker):
+    """The interpreter has nothing to compile."""
+    worker.kernel_warmup = constant()
+
+
 def pretend():
     os.environ |= {"TRITON_INTERPRET": "1", "VLLM_WORKER_MULTIPROC_METHOD": "fork", "TORCH_COMPILE_DISABLE": "1"}
     sys.setdlopenflags(os.RTLD_LAZY)  # the driver's functions are looked up only if they are called
@@ -183,6 +188,7 @@ def pretend():
     when_imported("vllm.third_party.pynvml", pretend_driver)
     when_imported("vllm.platforms.cuda", pretend_extension)
     when_imported("vllm.model_executor.models.registry", inspect_in_this_process)
+    when_imported("vllm.v1.worker.gpu_worker", compile_nothing_ahead)
     when_imported("vllm.v1.sample.ops.topk_topp_sampler", sort_for_top_k)
 
 

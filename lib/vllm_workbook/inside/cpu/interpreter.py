@@ -7,7 +7,7 @@ from collections.abc import Callable
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
-from ..hooks import wrap
+from ..hooks import when_imported, wrap
 from . import bfloat16, index_arithmetic
 
 
@@ -15,12 +15,18 @@ def tune(interpreter: ModuleType) -> None:
     builder = interpreter.interpreter_builder
     # A GPU does not check either. The check takes about ten operations for each integer sum.
     builder.options = dataclasses.replace(builder.options, sanitize_overflow=False)
+    when_imported("triton.runtime.autotuner", _take_first_config)
     if not hasattr(interpreter, "_LangPatchScope"):  # the rest is for the Triton of vLLM 0.28.0 and later
         return
     _patch_language_once(interpreter)
     _launch_in_place(interpreter.GridExecutor)
     _remember_types(interpreter)
     bfloat16.teach(interpreter)
+
+
+def _take_first_config(autotuner: ModuleType) -> None:
+    """Timing a kernel's tilings takes a GPU, and any of them gives the right answer."""
+    autotuner.Autotuner._bench = lambda *_, **__: [0.0, 0.0, 0.0]
 
 
 def _patch_language_once(interpreter: ModuleType) -> None:
