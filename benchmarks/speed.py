@@ -18,6 +18,7 @@ from jupyter_client.manager import run_kernel
 from vllm_workbook import Case, Engine, WrongAnswer, invariants, request
 from vllm_workbook.builds.sources import find, obtain
 from vllm_workbook.catalogue.entries import defects
+from vllm_workbook.hunting.rounds import Round, play_round
 from vllm_workbook.results.result import Result
 
 FOUR = ["lora-same-name", "priority-preemption", "pp-hybrid-kv", "pool-minimum"]
@@ -115,6 +116,12 @@ def steps(folder: Path) -> Iterator[Line]:
     yield "A tiny model on 0.35.0", next(line for line in log.splitlines() if "steps a second" in line)
 
 
+def search(_: Path) -> Iterator[Line]:
+    haul = play_round(Round(find("0.35.0"), None, {}, "bench", 4000, 600, None, []))
+    rates = haul.steps / haul.cpu_seconds, haul.workloads / haul.cpu_seconds
+    yield "hunt's search on 0.35.0", f"{rates[0]:.0f} steps and {rates[1]:.0f} workloads a CPU-second"
+
+
 def start_up(_: Path) -> Iterator[Line]:
     yield "list", f"{min(command('list') for _ in range(5)):.2f} s"
 
@@ -148,7 +155,7 @@ def tracing(_: Path) -> Iterator[Line]:
 
 if __name__ == "__main__":
     os.environ.pop("VLLM_WORKBOOK_COLD", None)
-    parts = {part.__name__: part for part in (live, repeats, proof, four, steps, start_up, tracing)}
+    parts = {part.__name__: part for part in (live, repeats, proof, four, steps, search, start_up, tracing)}
     if strange := set(sys.argv[1:]) - parts.keys():
         sys.exit(f"There is no part {min(strange)}. Choose from: {', '.join(parts)}.")
     for chosen in sys.argv[1:] or parts:

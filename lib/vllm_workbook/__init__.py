@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from .judging.expectations import AllDifferent, Prefix, Raises, Stalls, WrongAnswer
     from .notebook.case import Case
     from .notebook.check import Check
+    from .notebook.hunt import hunt
     from .notebook.models import request
     from .report.trace import first_difference, invariants, read_trace
     from .runner.job import Engine
@@ -25,6 +26,7 @@ __all__ = [
     "Stalls",
     "WrongAnswer",
     "first_difference",
+    "hunt",
     "invariants",
     "read_trace",
     "request",
@@ -41,6 +43,7 @@ _HOMES = {
     "Stalls": "judging.expectations",
     "WrongAnswer": "judging.expectations",
     "first_difference": "report.trace",
+    "hunt": "notebook.hunt",
     "invariants": "report.trace",
     "read_trace": "report.trace",
     "request": "notebook.models",

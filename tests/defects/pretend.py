@@ -108,6 +108,7 @@ def configure_and_plan(engine_args):
         "backends": sorted(set().union(*backends)),
         "dtype": str(config.model_config.dtype),
         "async": config.scheduler_config.async_scheduling,
+        "asked_for_no_async": engine_args.get("async_scheduling") is False,
         "block_size": config.cache_config.block_size,
         "blocks": plans[0].num_blocks,
         "groups": group_sizes(plans),

@@ -72,10 +72,7 @@ class TestOnEachCard:
         engines = [arm for arm in facts(defect, card).values() if "backends" in arm]
         assert engines
         for arm in engines:
-            assert (arm["platform"], arm["async"]) == (
-                "cuda",
-                "async_scheduling=False" not in defects()[defect].notebook.read_text(),
-            )
+            assert (arm["platform"], arm["async"]) == ("cuda", not arm["asked_for_no_async"])
             assert set(arm["backends"]) - {"SHORT_CONV_ATTN"} == {"TRITON_ATTN"}
 
     def test_lora_runs_in_a_type_that_its_kernels_and_the_card_take(self, facts, card):
@@ -94,7 +91,7 @@ class TestOnEachCard:
         assert (arm["smallest_pool"], arm["block_size"]) == (66, 16)
 
     def test_the_poisoned_cache_gets_eight_blocks(self, facts, card):
-        assert {arm["blocks"] for arm in facts("priority-poisons-cache", card).values()} == {8}
+        assert facts("priority-poisons-cache", card)["preempted once scheduled"]["blocks"] == 8
 
     def test_the_partial_hit_has_the_pool_of_the_stored_outputs(self, facts, card):
         assert facts("pool-partial-hit-stall", card)["smallest pool"]["smallest_pool"] == 20

@@ -22,6 +22,7 @@ class Build:
     patched_names: frozenset[str] = frozenset()  # the changes that come from patches, not from a checkout
     notes: tuple[str, ...] = ()
     checkout: str = ""
+    amendments: tuple[str, ...] = ()  # the patches that are part of the build, and not a fix for it
     # What its processes report on: the line and column of statements by file, and files for being loaded at all.
     watched_statements: dict[str, list[list[int]]] = field(default_factory=dict)
     watched_files: tuple[str, ...] = ()
@@ -29,15 +30,20 @@ class Build:
     @property
     def name(self) -> str:
         if self.checkout:
-            return f"a checkout of vLLM {self.version}"
-        return f"vLLM {self.version}, official wheel" if self.release else f"vLLM {self.version}, existing interpreter"
+            return f"a checkout of vLLM {self.version}{self._amended}"
+        kind = "official wheel" if self.release else "existing interpreter"
+        return f"vLLM {self.version}, {kind}{self._amended}"
 
     @property
     def label(self) -> str:
         """For tables. Only the official wheel goes by a bare release number."""
         if self.checkout:
-            return f"{self.version}-based checkout"
-        return self.version if self.release else f"{self.version} (own install)"
+            return f"{self.version}-based checkout{self._amended}"
+        return (self.version if self.release else f"{self.version} (own install)") + self._amended
+
+    @property
+    def _amended(self) -> str:
+        return "".join(f" with {name}" for name in self.amendments)
 
     @property
     def key(self) -> str:
@@ -101,7 +107,7 @@ class Build:
         if changed == []:
             return (
                 f"{len(self.changes)} differ from the release's wheel"
-                if self.checkout
+                if self.checkout or self.amendments
                 else "every file matches the wheel's RECORD"
             )
         listed = ", ".join(changed[:5]) if changed else ""

@@ -4,16 +4,35 @@ import json
 import os
 import re
 import subprocess
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..errors import InputError
+from .apply import apply_patches
 from .build import Build
 from .checkout import Checkout, is_checkout, read_checkout
 from .install import install, is_installed, package_in
+from .patches import Patch, read_patch
 from .releases import Release, find_release
 
-Source = Release | Checkout | Build
+
+@dataclass(frozen=True)
+class Amended:
+    """A build with patches on top, taken as a build of its own."""
+
+    base: "Source"
+    path: Path
+    patch: Patch
+
+    def __str__(self) -> str:
+        return f"{name_of(self.base)}+{self.path}"
+
+    @property
+    def version(self) -> str:
+        return str(self.base.version)
+
+
+Source = Release | Checkout | Build | Amended
 
 _ASK_INTERPRETER = """
 import importlib.metadata, importlib.util, json, sys
@@ -26,6 +45,13 @@ print(json.dumps([found, sys.version_info >= (3, 10)]))
 def find(name: str) -> Source:
     """Quick, and installs nothing."""
     path = Path(name).expanduser()
+    if "+" in name and not path.exists():
+        for at in reversed([index for index, letter in enumerate(name) if letter == "+"]):
+            file = Path(name[at + 1 :]).expanduser()
+            if file.is_file():
+                return Amended(find(name[:at]), file.absolute(), read_patch(file))
+        if name.endswith((".patch", ".diff")):
+            raise InputError(f"There is no patch {name.rpartition('+')[2]}, which the build {name} names.")
     if name and is_checkout(path):
         return read_checkout(path.resolve(), None)
     for at in (index for index, letter in enumerate(name) if letter == "@" and not path.exists()):
@@ -66,18 +92,26 @@ def name_of(source: Source) -> str:
 
 def label_of(source: Source) -> str:
     """The label that its build will have."""
+    if isinstance(source, Amended):
+        return f"{label_of(source.base)} with {source.path.name}"
     if isinstance(source, Checkout):
         return f"{source.version}-based checkout"
     return source.label if isinstance(source, Build) else str(source)
 
 
 def is_at_hand(source: Source) -> bool:
+    if isinstance(source, Amended):
+        return is_at_hand(source.base)
     return isinstance(source, Build) or is_installed(source if isinstance(source, Release) else source.release)
 
 
 def obtain(source: Source) -> Build:
     if isinstance(source, Build):
         return source
+    if isinstance(source, Amended):
+        base = obtain(source.base)
+        changes = apply_patches(base, [source.patch]).changes
+        return replace(base, changes=changes, amendments=(*base.amendments, source.path.name))
     if isinstance(source, Release):
         folder = install(source)
         return Build(folder / "bin/python", package_in(folder), str(source), source)

@@ -19,7 +19,7 @@ from .build import Build
 from .checkout import Checkout, committed_files
 from .patches import Patch
 from .releases import Release, index_entry, known_releases
-from .sources import Source
+from .sources import Amended, Source
 from .uv import with_credentials
 
 _PARTS = ("tests", "examples", "pyproject.toml")  # tests read the other two
@@ -63,6 +63,8 @@ def check_tests(source: Source, patches: list[Patch], paths: list[str]) -> None:
 
 
 def _copy(source: Source, tree: Path) -> str:
+    while isinstance(source, Amended):
+        source = source.base
     if isinstance(source, Checkout):
         if source.ref:
             for name, content in committed_files(source.folder, source.ref, list(_PARTS)).items():

@@ -39,7 +39,7 @@ def _from_script(folder: Path, script: ScriptRecord, names: list[str]) -> str:
     symptom = None if script.symptom == TIMEOUT else script.symptom
     if len(files) == 1 and not (script.arguments or symptom or script.is_pytest):
         text = re.sub(r"\A(#!.*\n)?(#.*coding[:=].*\n)?", "", files[script.name])  # it is UTF-8 now
-        return f"{MARK}\n{text}"
+        return text if text.startswith(MARK) else f"{MARK}\n{text}"
     # The script does not stand alone, or does not exit non-zero by itself: wrap it with what it needs.
     return _render(
         "repro_script.py.jinja", script=script, symptom=symptom, files={n: _quoted(t) for n, t in files.items()}

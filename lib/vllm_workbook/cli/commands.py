@@ -45,6 +45,7 @@ _jobs = click.option(
     metavar="N",
     help="How many run side by side. By default, as cores, memory and GPUs allow.",
 )
+_ray = click.option("--ray", metavar="ADDRESS", help="Run on this Ray cluster, given as HOST:PORT or auto.")
 _cold = click.option(
     "--cold",
     is_flag=True,
@@ -208,14 +209,15 @@ def check(**options: Any) -> None:
 @click.argument("names", nargs=-1, metavar="[DEFECT|SCRIPT]...")
 @_over_releases
 @_jobs
-def matrix(jobs: int | None, **options: Any) -> None:
+@_ray
+def matrix(jobs: int | None, ray: str | None, **options: Any) -> None:
     """Run defects or scripts on each release of a range, with no fix. By default, every catalogued defect.
 
     Run it again to resume. It removes the builds that it installed, and no others.
     """
     from . import matrix, ranges
 
-    sys.exit(matrix.matrix(ranges.RangeOptions(**options), jobs))
+    sys.exit(matrix.matrix(ranges.RangeOptions(**options), jobs, ray))
 
 
 @workbook.command()
@@ -226,6 +228,26 @@ def bisect(name: str, **options: Any) -> None:
     from . import bisect, ranges
 
     sys.exit(bisect.bisect(ranges.RangeOptions((name,), **options)))
+
+
+@workbook.command(cls=_TakesPaths)
+@click.option("--vllm", required=True, metavar="BUILD", help=_BUILD)
+@click.option("--patch", "patches", multiple=True, metavar="FILE", help="A change to search with. May be repeated.")
+@_pull_request
+@click.option("--seconds", type=float, default=60, metavar="N", help="How long each core searches (60).")
+@click.option("--seed", type=int, default=0, metavar="N", help="Another seed tries other workloads (0).")
+@click.option("--out", type=Path, default="out", metavar="DIR", help="Where the results go (out).")
+@_jobs
+@_ray
+@_device
+def hunt(**options: Any) -> None:
+    """Search for scheduler and cache defects, and confirm each on the real engine.
+
+    It exits 1 if a finding is confirmed. With a patch, only one that stock lacks counts.
+    """
+    from . import hunt
+
+    sys.exit(hunt.hunt(hunt.HuntOptions(**options)))
 
 
 @workbook.command()

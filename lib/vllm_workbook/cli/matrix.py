@@ -1,26 +1,36 @@
 """`matrix`: defects and scripts on every release of a range, with no fix in play."""
 
+import functools
+
 from rich.console import Console
 from rich.table import Table
 
 from ..matrix.page import write_matrix
 from ..runner.devices import survey
 from ..system.progress import progress
+from .cluster import cluster
 from .narration import short
 from .ranges import RangeOptions, prepare
 from .workers import job_count, workers
 
 
-def matrix(options: RangeOptions, jobs: int | None) -> int:
-    subjects, releases, grid = prepare(options)
+def matrix(options: RangeOptions, jobs: int | None, ray: str | None) -> int:
+    subjects, releases, grid = prepare(options, runs_here=not ray)
     names, total = [subject.name for subject in subjects], len(subjects) * len(releases)
-    device = survey(options.device or "auto")
     if grid.results:
         progress.print(f"{len(grid.results)} of {total} cells are done from an earlier run.")
-    with workers(job_count(jobs, len(subjects), device), device) as executor:
-        for release in releases:
-            grid.fill(subjects, release, executor, total)
-            write_matrix(grid, names, list(map(str, releases)), options.command("matrix"))
+    save = functools.partial(write_matrix, grid, names, list(map(str, releases)), options.command("matrix"))
+    if ray:
+        with cluster(ray, gpus_each=int(options.device == "cuda")) as (executor, _):
+            for _cell in grid.fill_on(executor, subjects, releases):
+                save()
+        save()
+    else:
+        device = survey(options.device or "auto")
+        with workers(job_count(jobs, len(subjects), device), device) as executor:
+            for release in releases:
+                grid.fill(subjects, release, executor, total)
+                save()
     grid.builds.settle()
 
     table = Table("Defect", *map(str, releases), box=None, pad_edge=False)

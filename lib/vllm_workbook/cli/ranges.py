@@ -30,11 +30,14 @@ class RangeOptions:
         return command_line(verb, [Path(name).name for name in self.names], options)
 
 
-def prepare(options: RangeOptions, fewest_releases: int = 1) -> tuple[list[Subject], list[Release], Grid]:
+def prepare(
+    options: RangeOptions, fewest_releases: int = 1, runs_here: bool = True
+) -> tuple[list[Subject], list[Release], Grid]:
     check_options(options.symptom, 1, (), None)
     if not options.disk >= 0:
         raise InputError(f"--disk takes a number of gigabytes, not {options.disk:g}.")
-    survey(options.device or "auto")
+    if runs_here or options.device != "cuda":
+        survey(options.device or "auto")
     subjects = read_subjects(list(options.names), options.symptom, options.device, options.timeout)
     releases = find_releases(options.releases)
     if len(releases) < fewest_releases:

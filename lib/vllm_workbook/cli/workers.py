@@ -14,20 +14,31 @@ from ..runner.devices import Device
 from ..system.lifetime import dies_with_us
 
 _MEMORY_OF_A_JOB = 5 * 2**30  # a kernel, its warm parents, and an engine with two workers
+_MEMORY_OF_A_SEARCH = 3 * 2**30
 _GPUS_OF_A_JOB = 2
 T = TypeVar("T")
 
 
 def job_count(wanted: int | None, tasks: int, device: Device, all_tiny: bool = False) -> int:
     """Jobs with tiny models can share a GPU. Any other may want all of one."""
-    if wanted is not None and wanted < 1:
-        raise InputError(f"--jobs must be at least 1, not {wanted}.")
+    _check(wanted)
     limits = [available_cores(), available_memory() // _MEMORY_OF_A_JOB]
     if device.kind == "cuda":
         apart = len(device.gpus) // _GPUS_OF_A_JOB
         sharing = min(gpu.tiny_engines for gpu in device.gpus[:_GPUS_OF_A_JOB]) if all_tiny else 0
         limits.append(max(apart, sharing))
     return max(1, min(tasks, wanted or min(limits)))
+
+
+def search_job_count(wanted: int | None) -> int:
+    """A search has no model, and needs no GPU."""
+    _check(wanted)
+    return wanted or max(1, min(available_cores(), available_memory() // _MEMORY_OF_A_SEARCH))
+
+
+def _check(wanted: int | None) -> None:
+    if wanted is not None and wanted < 1:
+        raise InputError(f"--jobs must be at least 1, not {wanted}.")
 
 
 def gpu_shares(device: Device, jobs: int) -> list[str | None]:
@@ -55,8 +66,9 @@ def _begin(tie: Callable[[], None], shares: "multiprocessing.SimpleQueue[str | N
 
 
 @contextlib.contextmanager
-def workers(jobs: int, device: Device) -> Iterator[Executor]:
-    if jobs == 1:
+def workers(jobs: int, device: Device, in_processes: bool = False) -> Iterator[Executor]:
+    """One job runs in this process, unless the caller asks for processes, which take their warm parents with them."""
+    if jobs == 1 and not in_processes:
         yield _InThisProcess()
         return
     context = multiprocessing.get_context("fork")  # they inherit our imports, and our locks on the result folders

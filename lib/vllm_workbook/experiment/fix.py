@@ -81,7 +81,7 @@ class Fix:
         assert self._defect is not None
         stock = self._stock
         # A copy of another build's file would turn all that differs between the two into edits.
-        name = stock.version if stock.release and not stock.checkout else f"{stock.version}-{stock.content_hash}"
+        name = stock.version if stock.label == stock.version else f"{stock.version}-{stock.content_hash}"
         edits = Edits(stock, Path("edits", f"{self._defect.id}-{name}").absolute())
         path = edits.copy(file)
         self._edits, self.misfit = edits, ""

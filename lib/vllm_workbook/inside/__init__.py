@@ -8,9 +8,9 @@ from .engine.planning import allocate_cache, hybrid_layers, plan_cache
 from .engine.pool import start_at_minimum
 from .engine.stepping import drive
 from .engine.tracer import trace_so_far
-from .engine.trials import Trials
 from .engine.weightless import start_weightless
 from .events import precondition, record
+from .hunt.trials import Trials
 from .serving.clients import Stream, ask
 from .serving.parser import parse_command, parse_serve
 from .serving.server import ServerDied, serve

@@ -20,6 +20,7 @@ SIZES_CPU_CACHE_IN_BYTES = "0.28.0"
 NEEDS_CPU_BLOCKS_OF_32 = "0.29.0"
 NEEDS_TRITON_ON_CPU = "0.32.0"
 HAS_ONLY_THE_V2_RUNNER = "0.34.0"
+CAN_BE_SEARCHED = "0.28.0"
 
 
 def release_of(version: str) -> tuple[int, ...]:
@@ -112,6 +113,15 @@ def suffixes_request_ids() -> bool:
     return "external_req_id" in EngineCoreRequest.__struct_fields__
 
 
+_MANAGERS_FIELDS = (
+    "num_speculative_blocks",
+    "enable_prefix_caching",
+    "sliding_window",
+    "num_prefill_checkpoint_blocks",
+    "prefill_checkpoint_alignment",
+)
+
+
 def describe_layer(kind: str, **fields: Any) -> Any:
     """A layer's cache needs in this release's terms. `kind` is a spec's class name without "Spec"."""
     from vllm.v1 import kv_cache_interface as specs
@@ -122,10 +132,27 @@ def describe_layer(kind: str, **fields: Any) -> Any:
         return getattr(specs, f"{kind}Spec")(**fields)
     # From 0.35.0 a spec holds the shape alone, and its manager the policy.
     fields.pop("mamba_cache_mode", None)
-    policy = {key: fields.pop(key) for key in ("num_speculative_blocks", "enable_prefix_caching") if key in fields}
+    policy = {key: fields.pop(key) for key in _MANAGERS_FIELDS if key in fields}
     spec = getattr(specs, f"{kind}Spec" if kind in ("Mamba", "MLAAttention") else "AttentionSpec")
     manager = getattr(managers, "FullAttentionManager" if kind == "MLAAttention" else f"{kind}Manager")
     return manager.layer_config(spec(**fields), **policy)
+
+
+def has_prefill_checkpoints() -> bool:
+    """Whether, on a GPU, a short convolution saves a state from inside a chunk."""
+    from vllm.model_executor.layers.mamba.short_conv import ShortConv
+
+    return "get_cache_checkpoint_alignment" in vars(ShortConv)
+
+
+def prefill_checkpoint(plan: Any, block_size: int, start: int, end: int) -> tuple[int, int]:
+    """Where in this chunk the worker saves a state, or 0, and in which column of the block table."""
+    from vllm.model_executor.layers.mamba.checkpoint import compute_mamba_prefill_checkpoints
+
+    [offset], [column] = compute_mamba_prefill_checkpoints(
+        [end], [end - start], plan.hash_block_size, block_size, 1, plan.cache_hit_alignment_tokens, 0
+    )
+    return offset, column
 
 
 def call_planner(config: Any, stages: list[dict[str, Any]], memory: list[int]) -> Any:

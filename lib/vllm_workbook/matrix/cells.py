@@ -28,6 +28,11 @@ class Subject:
     source: str
     script: Path | None = None
 
+    @property
+    def file(self) -> Path | None:
+        """The user's own script or notebook."""
+        return None if self.command[1] in defects() else Path(self.command[1])
+
 
 def read_subjects(names: list[str], symptom: str | None, device: str | None, timeout: float | None) -> list[Subject]:
     """Every catalogued defect, if there are no names."""

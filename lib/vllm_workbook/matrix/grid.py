@@ -1,8 +1,9 @@
 """Runs cells release by release, and keeps what they found."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, as_completed
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from ..builds.releases import Release
@@ -11,6 +12,7 @@ from ..errors import SetupError
 from ..results.result import Result
 from ..system.progress import progress
 from .cells import Cell, Subject
+from .parcels import Parcel, files_beside, received
 from .temporary_builds import TemporaryBuilds
 
 DEFINITE = ("reproduced", "not-reproduced")
@@ -48,13 +50,20 @@ class Grid:
             with self.builds.build(release):
                 progress.print(f"vLLM {release}: {len(cells)} to run")
                 for cell, future in _as_they_end(cells, executor):
-                    try:
-                        self._add(cell, future.result(), total)
-                    except (SetupError, OSError, BrokenExecutor) as error:
-                        self._add(cell, Result(defect="", reason=str(error)), total)
+                    self._take(cell, future.result, total)
         except SetupError as error:
             for cell in cells:
                 self._add(cell, Result(defect="", reason=str(error)), total)
+
+    def fill_on(self, cluster: Executor, subjects: list[Subject], releases: list[Release]) -> Iterator[None]:
+        """Its machines install their own builds, so all cells can start at once. This yields after each."""
+        cells = [Cell(subject, release, self.out) for release in releases for subject in subjects]
+        left = [cell for cell in cells if (cell.subject.name, cell.release) not in self.results]
+        parcels = [Parcel(cell, files_beside(cell.subject.file)) for cell in left]
+        running = {cluster.submit(parcel.run): parcel.cell for parcel in parcels}
+        for future in as_completed(running):
+            self._take(running[future], partial(received, running[future], future), len(cells))
+            yield
 
     def verdict(self, name: str, release: Release) -> str:
         result = self.results[name, release]
@@ -62,6 +71,12 @@ class Grid:
         works_elsewhere = any(key[0] == name and other.verdict in DEFINITE for key, other in self.results.items())
         misfit = result.script and result.cause == "interface"
         return LACKS_FEATURE if result.lacks or (misfit and works_elsewhere) else result.verdict
+
+    def _take(self, cell: Cell, result: Callable[[], Result], total: int | None) -> None:
+        try:
+            self._add(cell, result(), total)
+        except (SetupError, OSError, BrokenExecutor) as error:
+            self._add(cell, Result(defect="", reason=str(error)), total)
 
     def _add(self, cell: Cell, result: Result, total: int | None) -> None:
         self.results[cell.subject.name, cell.release] = result

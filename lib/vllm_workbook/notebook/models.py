@@ -16,6 +16,7 @@ from ..inside.models.counting import PROMPT_TOKENS, build_counting_model
 from ..inside.models.majority import build_majority_model
 from ..inside.models.pets import build_adapters, build_pet_model
 from ..inside.models.reference import write_reference
+from ..inside.models.untrained import build_untrained_model
 from ..results.scenario import Recipe
 from ..runner.devices import Device
 from ..runner.job import Job
@@ -88,13 +89,14 @@ class Models:
         Args:
             name: "tiny", "upstream" (the model of the report), a Hugging Face Hub id or a folder.
             requests: Every request that an arm will send.
-            tiny: Which tiny model to make: "llama", "lfm2", "lfm2-deep", "gemma4" or "majority".
+            tiny: Which tiny model to make: "llama", "lfm2", "lfm2-deep", "lfm2-random", "gemma4" or "majority".
 
         Returns:
             A model with a `path` for the engine, and `answers(requests)` for `expect`.
         """
         tiny = self._defect.for_older_copies.get("tiny", tiny)
-        recipe: Any = [build_majority_model] if tiny == "majority" else [build_counting_model, tiny, list(requests)]
+        untrained = {"majority": build_majority_model, "lfm2-random": build_untrained_model}
+        recipe: Any = [untrained[tiny]] if tiny in untrained else [build_counting_model, tiny, list(requests)]
         folder = chosen_model(name, self._defect) or self._built(*recipe)
         self._note("Model", f"tiny {tiny}" if name == "tiny" else name, [folder])
         answers = self._built(write_reference, str(folder), list(requests), depends_on=_files_hash([folder], "*"))

@@ -11,6 +11,10 @@ _MOST_REQUESTS = 24
 _SHADES = {"runs": None, "holds blocks, but does not run": "#94a3b8", "waits": "#e2e8f0", "waits, preempted": "#fde68a"}
 
 
+def _identity(row: Row) -> tuple[int, int]:
+    return row["engine"], row["arrival"]
+
+
 def _doing(row: Row) -> str:
     if row["scheduled"]:
         return "runs"
@@ -31,10 +35,10 @@ def _title(rows: list[Row], violations: list[Violation]) -> str:
     """It says what stock does, because a defect need not break an invariant."""
     if violations:
         return f"At step {violations[0].step}, stock breaks the rule that {violations[0].invariant}"
-    requests, steps = len({row["arrival"] for row in rows}), len({row["step"] for row in rows})
+    requests, steps = len(set(map(_identity, rows))), len({row["step"] for row in rows})
     idle = [row for row in rows if _doing(row) == "holds blocks, but does not run"]
     if idle:
-        count = sum(row["arrival"] == idle[0]["arrival"] for row in idle)
+        count = sum(_identity(row) == _identity(idle[0]) for row in idle)
         return f"On stock, {idle[0]['request']!r} holds blocks but does not run for {counted(count, 'step')}"
     return f"Stock takes {counted(steps, 'step')} for {counted(requests, 'request')}"
 
@@ -50,12 +54,12 @@ def timeline(stock: Any, fixed: Any = None) -> Plot | Card:
         return no_steps()
     broken = [find_violations(panel.data) for panel in shown]
     title = _title(shown[0].data, broken[0])
-    names = {row["arrival"]: row["request"] for panel in reversed(shown) for row in panel.data}
+    names = {_identity(row): row["request"] for panel in reversed(shown) for row in panel.data}
     lanes = {arrival: lane for lane, arrival in enumerate(sorted(names)[:_MOST_REQUESTS])}
     plot, columns = layout(title, shown, rows=2, height=3.2 + 0.22 * len(lanes), ratios=[1 + len(lanes) / 5, 1])
     for panel, violations, (above, below) in zip(shown, broken, columns, strict=True):
         for arrival, lane in lanes.items():
-            rows = [row for row in panel.data if row["arrival"] == arrival]
+            rows = [row for row in panel.data if _identity(row) == arrival]
             for doing, spans in _spans(rows).items():
                 label = f"runs ({panel.name})" if doing == "runs" else doing
                 above.broken_barh(spans, (lane - 0.35, 0.7), color=_SHADES[doing] or panel.colour, lw=0, label=label)

@@ -41,9 +41,12 @@ def drive(engine: Any, requests: list[dict[str, Any]], patience: int = 100) -> d
     for step in itertools.count():
         for request in requests:
             if request["step"] == step:
-                stops = request.get("stop_tokens")
                 params = SamplingParams(
-                    temperature=0, max_tokens=request["max_tokens"], ignore_eos=True, stop_token_ids=stops
+                    temperature=0,
+                    max_tokens=request["max_tokens"],
+                    ignore_eos=True,
+                    stop_token_ids=request.get("stop_tokens"),
+                    prompt_logprobs=request.get("prompt_logprobs"),
                 )
                 prompt = {"prompt_token_ids": request["prompt"]}
                 engine.add_request(request["name"], prompt, params, priority=request["priority"])

@@ -126,6 +126,20 @@ class Tracer:
         ]
 
 
+def trace_in_memory(scheduler: Any) -> list[dict[str, Any]]:
+    """A list that gets an entry for each of this scheduler's steps."""
+    tracer, entries = Tracer(scheduler), []
+
+    @wrap(scheduler, "schedule")
+    def _(schedule: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        tracer.before()
+        output = schedule(*args, **kwargs)
+        entries.append(tracer.after(output))
+        return output
+
+    return entries
+
+
 def trace_if_asked() -> None:
     if TRACE_FILE in os.environ:
         _install()

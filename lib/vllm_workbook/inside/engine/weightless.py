@@ -9,30 +9,14 @@ from ..compat import describe_layer
 TOKEN = 7  # what every request is answered with
 
 
-class _NoModel:
+class NoWorkers:
+    """What an engine asks of its executor at start-up. A subclass describes its `layers`, and executes the steps."""
+
     supported_tasks = ("generate",)
-    max_concurrent_batches = 1
-
-    def __init__(self, hybrid_speculative_blocks: int | None, config: Any) -> None:
-        import torch
-
-        block, dtype = config.cache_config.block_size, torch.float32
-        self.requests: dict[str, Any] = {}
-        attention = describe_layer("FullAttention", block_size=block, num_kv_heads=1, head_size=32, dtype=dtype)
-        self._layers = {"model.layers.0.attention": attention}
-        if hybrid_speculative_blocks is not None:
-            self._layers["model.layers.1.state"] = describe_layer(
-                "Mamba",
-                block_size=block,
-                shapes=((block, 2 * 32),),  # the same page as the attention layer's keys and values
-                dtypes=(dtype,),
-                mamba_cache_mode="align",
-                enable_prefix_caching=True,
-                num_speculative_blocks=hybrid_speculative_blocks,
-            )
+    layers: dict[str, Any]
 
     def get_kv_cache_specs(self) -> list[dict[str, Any]]:
-        return [self._layers]
+        return [dict(self.layers)]
 
     get_kv_cache_layer_configs = get_kv_cache_specs
 
@@ -42,26 +26,55 @@ class _NoModel:
     def determine_available_memory(self) -> list[int]:
         return [2**30]
 
+    def initialize_from_config(self, plans: list[Any]) -> None:
+        pass
+
     def _ignore(self, *_: Any, **__: Any) -> list[Any]:
         return []
 
-    initialize_from_config = compile_or_warm_up_model = collective_rpc = shutdown = _ignore
+    compile_or_warm_up_model = collective_rpc = shutdown = _ignore
     reset_mm_cache = set_kv_cache_layout = set_mamba_block_size = _ignore
 
-    def execute_model(self, step: Any, non_block: bool = False) -> Any:
-        from vllm.v1.outputs import ModelRunnerOutput
 
+def runner_output(ids: list[str], sampled: list[list[int]]) -> Any:
+    from vllm.v1.outputs import ModelRunnerOutput
+
+    fields = {
+        "req_ids": ids,
+        "req_id_to_index": {key: index for index, key in enumerate(ids)},
+        "sampled_token_ids": sampled,
+        "logprobs": None,
+        "prompt_logprobs_dict": {},
+        "pooler_output": [],
+    }
+    return ModelRunnerOutput(**{k: v for k, v in fields.items() if k in ModelRunnerOutput.__dataclass_fields__})
+
+
+class _NoModel(NoWorkers):
+    max_concurrent_batches = 1
+
+    def __init__(self, hybrid_speculative_blocks: int | None, config: Any) -> None:
+        import torch
+
+        block, dtype = config.cache_config.block_size, torch.float32
+        self.requests: dict[str, Any] = {}
+        attention = describe_layer("FullAttention", block_size=block, num_kv_heads=1, head_size=32, dtype=dtype)
+        self.layers = {"model.layers.0.attention": attention}
+        if hybrid_speculative_blocks is not None:
+            self.layers["model.layers.1.state"] = describe_layer(
+                "Mamba",
+                block_size=block,
+                shapes=((block, 2 * 32),),  # the same page as the attention layer's keys and values
+                dtypes=(dtype,),
+                mamba_cache_mode="align",
+                enable_prefix_caching=True,
+                num_speculative_blocks=hybrid_speculative_blocks,
+            )
+
+    def execute_model(self, step: Any, non_block: bool = False) -> Any:
         ids = list(step.num_scheduled_tokens)
         requests = [self.requests[key] for key in ids]
-        fields = {
-            "req_ids": ids,
-            "req_id_to_index": {key: index for index, key in enumerate(ids)},
-            "sampled_token_ids": [[TOKEN] if r.num_computed_tokens >= r.num_tokens else [] for r in requests],
-            "logprobs": None,
-            "prompt_logprobs_dict": {},
-            "pooler_output": [],
-        }
-        output = ModelRunnerOutput(**{k: v for k, v in fields.items() if k in ModelRunnerOutput.__dataclass_fields__})
+        output = runner_output(ids, [[TOKEN] if r.num_computed_tokens >= r.num_tokens else [] for r in requests])
         if not non_block:
             return output
         future: Future[Any] = Future()

@@ -1,0 +1,63 @@
+"""Groups examples by cause: by the catalogued fix that cures them, or else by their fault and what they need."""
+
+from collections.abc import Iterator
+
+from ..builds.apply import apply_patches
+from ..builds.build import Build
+from ..builds.patches import Patch, read_patch
+from ..catalogue.entries import defects
+from ..errors import InputError
+from .examples import Example
+
+# What the ledger runs. A fix elsewhere cannot cure what it finds.
+SEARCHED = ("vllm/v1/core/", "vllm/v1/engine/core.py", "vllm/v1/request.py", "vllm/config/")
+# These only nudge a workload into a state that others reach without them.
+_INCIDENTAL = {
+    "a sliding window",
+    "a stop token",
+    "an abort",
+    "a cache salt",
+    "a request that skips the prefix cache",
+    "a watermark",
+    "no prefix caching",
+    "priority scheduling",
+    "LoRA",
+    "a small pool",
+}
+
+
+def fixes_for(build: Build) -> Iterator[tuple[str, Patch]]:
+    """The catalogued fixes that apply to the build, and change what the search runs."""
+    for defect in defects().values():
+        patch = read_patch(defect.patch("fix", build.version))
+        if any(diff.name.startswith(SEARCHED) for diff in patch.files) and not defect.missing_from(build):
+            try:
+                apply_patches(build, [patch])
+            except InputError:
+                continue
+            yield defect.id, patch
+
+
+def by_cause(examples: list[Example]) -> list[list[Example]]:
+    """Each group has its smallest example first. The groups that stock lacks come first, and the known ones last."""
+    groups: list[list[Example]] = []
+    for example in sorted(examples, key=lambda each: (not each.on_stock, each.size)):
+        group = next((group for group in groups if _has_the_cause_of(example, group[0])), None)
+        if group is None:
+            groups.append([example])
+        elif all(example.workload != other.workload for other in group):
+            group.append(example)
+    return sorted(groups, key=lambda group: (group[0].on_stock, group[0].cured_by is not None))
+
+
+def _has_the_cause_of(example: Example, first: Example) -> bool:
+    # A patch that only shifts the schedule moves one of stock's defects to a workload on which stock is lucky.
+    if example.on_stock != first.on_stock:
+        return (example.kind, example.needs) == (first.kind, first.needs)
+    if example.cured_by or first.cured_by:
+        return example.cured_by == first.cured_by
+    if example.kind != first.kind:
+        return False
+    if example.is_a_crash or not example.on_stock:
+        return True
+    return set(first.needs) <= set(example.needs) <= _INCIDENTAL.union(first.needs)

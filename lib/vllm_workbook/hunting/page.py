@@ -1,0 +1,40 @@
+"""hunt.html and hunt.json."""
+
+from pathlib import Path
+from typing import Any
+
+from ..builds.build import Build
+from ..inside.hunt.drawing import SETTINGS
+from ..report.cards import templates
+from ..results.hunt import PAGE, Hunt
+from ..results.redact import redactor
+from ..system.files import write_atomically
+from .covered import Covered
+
+
+def write_hunt(out: Path, hunt: Hunt, covered: Covered, build: Build) -> None:
+    clean, shared = redactor(out), hunt.model_copy(deep=True)
+    shared.command, shared.caveats = clean(hunt.command), hunt.caveats + covered.gaps()
+    for finding in shared.findings:
+        finding.detail = clean(finding.detail)
+    shared.save(out)
+    page = (
+        templates()
+        .get_template("hunt.html")
+        .render(
+            hunt=shared,
+            has_page=lambda finding: (out / finding.folder / "report.html").exists(),
+            settings=[(name, values, hunt.tried.get(name, 0)) for name, (_, values) in SETTINGS.items()],
+            features=sorted((name, count) for name, count in hunt.tried.items() if name not in SETTINGS),
+            files=[
+                _file(build, name, covered) for name in sorted(covered.lines, key=lambda name: "/sched/" not in name)
+            ],
+        )
+    )
+    write_atomically(out / PAGE, page)
+
+
+def _file(build: Build, name: str, covered: Covered) -> dict[str, Any]:
+    ran, texts = covered.lines[name], (build.read(name) or b"").decode(errors="replace").split("\n")
+    lines = [(number, text, ran.get(number)) for number, text in enumerate(texts, 1)]
+    return {"name": name, "ran": sum(ran.values()), "total": len(ran), "lines": lines if any(ran.values()) else []}

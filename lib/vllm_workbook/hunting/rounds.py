@@ -1,0 +1,96 @@
+"""The work that a core or a Ray worker does for a hunt. It takes and gives plain data, and needs no shared disk."""
+
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..builds.apply import apply_patches
+from ..builds.build import Build
+from ..builds.patches import Patch
+from ..builds.sources import Source, label_of, obtain
+from ..errors import SetupError
+from ..inside.hunt.jobs import attempt, search, shrink_some
+from ..runner.devices import Device
+from ..runner.job import Job
+from ..runner.run import run
+from .examples import Example
+
+_SECONDS_TO_SHRINK = 4
+_SECONDS_FOR_A_JOB = 600
+
+
+@dataclass(frozen=True)
+class Round:
+    """A part of the search. The same seed and state give the same workloads."""
+
+    source: Source
+    stock: Source | None  # if the source has the user's patches
+    focus: dict[str, list[int]]
+    seed: str
+    workloads: int
+    seconds: float
+    state: Any
+    examples: list[Example]  # found so far
+
+
+@dataclass(frozen=True)
+class Haul:
+    examples: list[Example]
+    faults: int
+    workloads: int
+    steps: int
+    seconds: float
+    cpu_seconds: float
+    tried: dict[str, int]
+    lines: list[tuple[str, list[int], bool]]  # stretches of each file, and whether they ran
+    state: Any
+
+
+def play_round(plan: Round) -> Haul:
+    build = obtain(plan.source)
+    found = in_build(build, search, plan.seed, plan.workloads, plan.seconds, plan.state, plan.focus)
+    faults = found.pop("faults")
+    if plan.stock is None:
+        return Haul(_shrunk(build, faults, plan.examples), len(faults), **found)
+    # What stock has too must neither hide the patch's faults, nor use up their time.
+    stock = obtain(plan.stock)
+    on_stock = in_build(stock, attempt, [(*fault, None) for fault in faults]) if faults else []
+    new = [fault for fault, kind in zip(faults, on_stock, strict=True) if kind is None]
+    examples = _shrunk(build, new, [example for example in plan.examples if not example.on_stock])
+    if examples:
+        for example, kind in zip(examples, in_build(stock, attempt, [each.case for each in examples]), strict=True):
+            example.on_stock = kind == example.kind
+    old = [fault for fault, kind in zip(faults, on_stock, strict=True) if kind == fault[0]]
+    examples += _shrunk(stock, old, [example for example in plan.examples if example.on_stock], also_on=build)
+    return Haul(examples, len(faults), **found)
+
+
+def cured_by(source: Source, fix: Patch, examples: list[Example]) -> list[bool]:
+    """Whether the ledger finds each example healthy with the fix."""
+    build = apply_patches(obtain(source), [fix])
+    try:
+        return [kind is None for kind in in_build(build, attempt, [example.case for example in examples])]
+    except SetupError:  # the fix applies, and is not for this build
+        return [False] * len(examples)
+
+
+def _shrunk(build: Build, faults: list[Any], known: list[Example], also_on: Build | None = None) -> list[Example]:
+    if not faults:
+        return []
+    causes = [(example.kind, example.needs) for example in known]
+    examples = [Example(**each) for each in in_build(build, shrink_some, faults, causes, _SECONDS_TO_SHRINK)]
+    if also_on is None or not examples:
+        return examples
+    kinds = in_build(also_on, attempt, [example.case for example in examples])
+    return [example for example, kind in zip(examples, kinds, strict=True) if kind == example.kind]
+
+
+def in_build(build: Build, function: Callable[..., Any], *arguments: Any) -> Any:
+    job = Job.of(function, *arguments, env={"VLLM_USE_V2_MODEL_RUNNER": "1"})  # the ledger follows that runner
+    with tempfile.TemporaryDirectory(prefix="vllm-workbook-") as scratch:
+        ran = run(job, build, Device("cpu"), Path(scratch, "log"), _SECONDS_FOR_A_JOB)
+    if ran.ending != "returned":
+        raise SetupError(f"The search cannot run on vLLM {label_of(build)}: {ran.detail}")
+    return ran.value

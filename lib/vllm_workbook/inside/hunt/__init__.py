@@ -1,0 +1,1 @@
+"""The search for new defects, as it runs in a build. Nothing here yields a verdict."""

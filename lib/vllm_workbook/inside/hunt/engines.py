@@ -1,0 +1,132 @@
+"""Starts vLLM's real engine core over a ledger, quickly enough to give each workload a new scheduler."""
+
+import bisect
+import copy
+import dataclasses
+import functools
+import importlib
+import json
+import tempfile
+from collections.abc import Callable
+from typing import Any
+
+from ..compat import has_prefill_checkpoints
+from ..hooks import wrap
+from .ledger import Ledger
+from .models import MODELS
+from .workloads import DEFAULTS, Workload
+
+_MOST_BLOCKS = 128
+
+
+def engine_arguments(workload: Workload) -> dict[str, Any]:
+    """What the ledger's engine and the real one share."""
+    arguments = DEFAULTS | workload.settings
+    if drafts := arguments.pop("drafts", 0):
+        lookup = {"prompt_lookup_min": 1, "prompt_lookup_max": 2}
+        arguments["speculative_config"] = {"method": "ngram", "num_speculative_tokens": drafts, **lookup}
+    if "max_loras" in arguments:
+        arguments["enable_lora"] = True
+    return arguments
+
+
+def models_of_this_build() -> list[str]:
+    """Before layers could save checkpoints, no hybrid did."""
+    return [name for name, model in MODELS.items() if has_prefill_checkpoints() or not model.checkpoints]
+
+
+def settings_of_this_build() -> set[str]:
+    from vllm import EngineArgs
+
+    return {"drafts"} | {field.name for field in dataclasses.fields(EngineArgs)}
+
+
+def smallest_pool(workload: Workload) -> int | None:
+    """None if vLLM refuses the settings."""
+    return _smallest_pool(workload.model, json.dumps(workload.settings, sort_keys=True))
+
+
+def start(workload: Workload) -> Any:
+    """An engine core that has seen no request, or None if vLLM refuses the settings."""
+    if (smallest := smallest_pool(workload)) is None:
+        return None
+    settings = json.dumps(workload.settings, sort_keys=True)
+    unused = _unused_core(workload.model, settings, smallest + workload.spare_blocks)
+    # All that a workload changes is in the scheduler, the queue of steps and the ledger.
+    core = copy.copy(unused)
+    core.scheduler = unused.scheduler.make_another()
+    core.batch_queue = copy.copy(unused.batch_queue)
+    core.step_fn = getattr(core, unused.step_fn.__name__)
+    core.model_executor.begin(workload.acceptance)
+    return core
+
+
+@functools.cache
+def prepare() -> None:
+    """Call this before any other function here."""
+    from vllm.v1.core.sched.scheduler import Scheduler
+    from vllm.v1.engine import core
+
+    core.freeze_gc_heap = lambda: None  # it collects the whole heap at each start
+
+    @wrap(Scheduler, "__init__")
+    def _(initialise: Callable[..., None], scheduler: Any, *args: Any, **kwargs: Any) -> None:
+        initialise(scheduler, *args, **kwargs)
+        scheduler.make_another = functools.partial(scheduler.__class__, *args, **kwargs)
+
+
+@functools.cache
+def _folder(model: str) -> str:
+    import transformers
+    from vllm import ModelRegistry
+
+    family, folder = MODELS[model].family, tempfile.mkdtemp()
+    architecture = f"{family}ForCausalLM"
+    getattr(transformers, f"{family}Config")(**MODELS[model].config, architectures=[architecture]).save_pretrained(
+        folder
+    )
+    # vLLM would otherwise start an interpreter to look at the class.
+    module = importlib.import_module(f"vllm.model_executor.models.{family.lower()}")
+    ModelRegistry.register_model(architecture, getattr(module, architecture))
+    return folder
+
+
+@functools.lru_cache(maxsize=1024)
+def _config(model: str, settings: str) -> Any:
+    from vllm import EngineArgs
+
+    arguments = engine_arguments(Workload(model, json.loads(settings), 0))
+    fixed = {"dtype": "float32", "skip_tokenizer_init": True, "enforce_eager": True, "generation_config": "vllm"}
+    try:
+        return EngineArgs(model=_folder(model), **fixed, **arguments).create_engine_config()
+    except (ValueError, NotImplementedError):
+        return None
+
+
+@functools.lru_cache(maxsize=1024)
+def _unused_core(model: str, settings: str, blocks: int) -> Any:
+    from vllm.v1.engine.core import EngineCore
+
+    config = copy.copy(_config(model, settings))
+    config.cache_config = copy.copy(config.cache_config)
+    config.cache_config.num_gpu_blocks_override = blocks
+    return EngineCore(config, functools.partial(Ledger, MODELS[model]), False)
+
+
+@functools.cache
+def _smallest_pool(model: str, settings: str) -> int | None:
+    def is_accepted(blocks: int) -> bool:
+        try:
+            _unused_core(model, settings, blocks)
+        except (ValueError, NotImplementedError):
+            return False
+        return True
+
+    if _config(model, settings) is None:
+        return None
+    # The answer is seldom far above the blocks of one full-length request, and each try costs a start.
+    arguments = DEFAULTS | json.loads(settings)
+    guess = min(_MOST_BLOCKS, arguments["max_model_len"] // arguments["block_size"] + 8)
+    low, high = (2, guess) if is_accepted(guess) else (guess + 1, _MOST_BLOCKS)
+    smallest = bisect.bisect_left(range(_MOST_BLOCKS), True, lo=low, hi=high, key=is_accepted)
+    return smallest if smallest < _MOST_BLOCKS else None

@@ -1,0 +1,76 @@
+"""Remembers the workloads that reached rare lines and rare states, so that the search can try their neighbours."""
+
+from collections import Counter
+from random import Random
+from typing import Any
+
+from .states import State
+from .workloads import Workload
+
+_RARE = 0.03  # of the workloads
+_KEPT = 4  # for each goal
+_FAVOUR = 10  # how much more a state, or a line of the user's patch, counts than another line
+
+
+class Steering:
+    """A goal is the number of a stretch of lines, or a state. `saved` is from the last part of this search, if any."""
+
+    def __init__(self, stretches: int, patched: set[int], saved: Any = None) -> None:
+        import numpy
+
+        self._patched = patched
+        self._seen = 0
+        self._line_counts = numpy.zeros(stretches, int)
+        self._state_counts = Counter[State]()
+        self._kept: dict[int | State, list[Workload]] = {}
+        if saved:
+            self._seen = saved["seen"]
+            self._line_counts += saved["lines"]
+            self._state_counts.update({tuple(state): count for state, count in saved["states"]})
+            workloads = [Workload.from_json(each) for each in saved["workloads"]]
+            for goal, places in saved["kept"]:
+                self._kept[goal if isinstance(goal, int) else tuple(goal)] = [workloads[at] for at in places]
+
+    def learn(self, rng: Random, workload: Workload, hits: bytearray, states: set[State], is_healthy: bool) -> None:
+        """Only healthy workloads are kept, or the search would find the same fault again and again."""
+        import numpy
+
+        reached = numpy.frombuffer(bytes(hits), numpy.uint8)
+        self._seen += 1
+        self._line_counts += reached
+        self._state_counts.update(states)
+        if not is_healthy:
+            return
+        few = max(1, _RARE * self._seen)
+        counts = numpy.where(reached, self._line_counts, self._seen + 1)
+        lines = {each for each in self._patched if hits[each]}
+        if counts.min() <= few:  # only the rarest, or a feature with many lines would take all the attention
+            lines.add(int(counts.argmin()))
+        for goal in [*lines, *(state for state in states if self._state_counts[state] <= few)]:
+            kept = self._kept.setdefault(goal, [])
+            if len(kept) == _KEPT:
+                del kept[rng.randrange(_KEPT)]
+            kept.append(workload)
+
+    def choose(self, rng: Random) -> Workload | None:
+        """The rarer its goal, the likelier a workload is."""
+        if not self._kept:
+            return None
+        [goal] = rng.choices(list(self._kept), [*map(self._weight, self._kept)])
+        return rng.choice(self._kept[goal])
+
+    def save(self) -> dict[str, Any]:
+        workloads = {id(each): each for kept in self._kept.values() for each in kept}
+        places = {key: place for place, key in enumerate(workloads)}
+        return {
+            "seen": self._seen,
+            "lines": self._line_counts.tolist(),
+            "states": list(self._state_counts.items()),
+            "workloads": list(workloads.values()),
+            "kept": [[goal, [places[id(each)] for each in kept]] for goal, kept in self._kept.items()],
+        }
+
+    def _weight(self, goal: int | State) -> float:
+        if isinstance(goal, int):
+            return float((_FAVOUR if goal in self._patched else 1) / (self._line_counts[goal] + 20))
+        return _FAVOUR / (self._state_counts[goal] + 20)

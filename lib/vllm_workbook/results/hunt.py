@@ -1,0 +1,59 @@
+"""hunt.json: what a hunt found. Users store it, so only add fields, each with a default."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel
+
+from ..errors import InputError
+from ..system.files import write_atomically
+
+FILE, PAGE = "hunt.json", "hunt.html"
+
+
+class Finding(BaseModel):
+    kind: str
+    confirmed: bool = False
+    known: str | None = None  # the catalogued defect whose fix cures it
+    on_stock: bool = True
+    folder: str  # beside this file
+    sentence: str
+    detail: str  # what the real engine did, or why it is not confirmed
+    device: str = ""  # of the real engine
+
+
+class Hunt(BaseModel):
+    format: Literal[1] = 1
+    vllm: str
+    patches: list[str] = []
+    command: str
+    seed: int
+    finished: bool = False
+    seconds: float = 0  # of search, on each core
+    cpu_seconds: float = 0  # of search, on all cores together
+    workloads: int = 0
+    steps: int = 0
+    findings: list[Finding] = []
+    tried: dict[str, int] = {}  # how many workloads had each model, setting and feature
+    caveats: list[str] = []
+
+    @property
+    def blamed(self) -> list[Finding]:
+        """The confirmed findings. With patches, only those that stock lacks."""
+        return [each for each in self.findings if each.confirmed and not (self.patches and each.on_stock)]
+
+    @property
+    def headline(self) -> str:
+        count = len(self.blamed)
+        findings = "No finding is" if count == 0 else "1 finding is" if count == 1 else f"{count} findings are"
+        return f"{findings} confirmed and new with the patch" if self.patches else f"{findings} confirmed"
+
+    def save(self, out: Path) -> None:
+        write_atomically(out / FILE, self.model_dump_json(indent=1) + "\n")
+
+    @classmethod
+    def load(cls, out: Path) -> "Hunt":
+        try:
+            return cls.model_validate_json((out / FILE).read_bytes())
+        except ValueError:
+            raise InputError(f"{out / FILE} is not from a hunt, or is damaged. Choose another --out.") from None

@@ -1,0 +1,95 @@
+"""`--ray`, on a real cluster of two nodes on loopback."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.support import CALLS_VLLM, COMMAND, build_of, eventually, result_in, workbook
+
+# Without the second, Ray would swap the loopback address for the machine's own.
+QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@pytest.fixture(scope="module")
+def address():
+    port, nodes = free_port(), []
+    start = [Path(sys.executable).with_name("ray"), "start", "--block", "--num-cpus=1", "--node-ip-address=127.0.0.1"]
+    start += ["--disable-usage-stats", "--object-store-memory=100000000", "--dashboard-agent-listen-port=0"]
+    with tempfile.TemporaryDirectory() as scratch:
+        head = ["--head", f"--port={port}", "--include-dashboard=false", f"--temp-dir={scratch}"]
+        try:
+            for role in (head, [f"--address=127.0.0.1:{port}"]):
+                log = Path(scratch, f"{len(nodes)}.log")
+                with log.open("w") as file:
+                    variables = os.environ | QUIET | {"PYTHONUNBUFFERED": "1"}
+                    nodes.append(
+                        subprocess.Popen([*start, *role], env=variables, cwd=scratch, stdout=file, stderr=file)
+                    )
+                eventually(lambda log=log: "Ray runtime started" in log.read_text(), 120)
+            yield f"127.0.0.1:{port}"
+        finally:
+            for node in nodes:
+                family = psutil.Process(node.pid).children(recursive=True)
+                node.kill()
+                node.wait()
+                for process in family:
+                    if process.is_running():
+                        process.kill()
+                psutil.wait_procs(family, timeout=5)
+
+
+def test_an_address_where_nothing_listens_fails_at_once(tmp_path):
+    done = workbook("hunt", "--vllm", "0.35.0", "--ray", f"127.0.0.1:{free_port()}", cwd=tmp_path)
+    assert (done.returncode, "No Ray cluster answers" in done.stderr) == (125, True)
+
+
+@pytest.mark.build
+def test_a_matrix_runs_on_both_nodes_and_survives_a_lost_worker(address, tmp_path):
+    for release in ("0.28.0", "0.30.0"):
+        build_of(release)
+    seen = tmp_path / "seen"
+    seen.mkdir()
+    (tmp_path / "rule.txt").write_text("0.28.0")
+    (tmp_path / "s.py").write_text(f"""\
+{CALLS_VLLM}import importlib.metadata, os
+seen = pathlib.Path({str(seen)!r})
+if not (seen / "go").exists():
+    (seen / str(os.getpid())).touch()
+    while not (seen / "go").exists():
+        time.sleep(0.1)
+assert importlib.metadata.version("vllm") != pathlib.Path("rule.txt").read_text()
+""")
+    command = [*COMMAND, "matrix", "s.py", "--releases", "0.28.0,0.30.0", "--ray", address]
+    with subprocess.Popen(command, cwd=tmp_path, env=os.environ | QUIET) as matrix:
+        try:
+            eventually(lambda: len(list(seen.iterdir())) == 2, 180)
+            lineages = [psutil.Process(int(path.name)).parents() for path in seen.iterdir()]
+            nodes = {process.pid for lineage in lineages for process in lineage if process.name() == "raylet"}
+            next(process for process in lineages[0] if process.name().startswith("ray::")).kill()
+        finally:
+            (seen / "go").touch()
+    assert (matrix.returncode, len(nodes)) == (0, 2)
+    verdicts = [result_in(tmp_path / f"out/{release}/s.py")["verdict"] for release in ("0.28.0", "0.30.0")]
+    assert verdicts == ["reproduced", "not-reproduced"]
+    assert "2 of 2 cells are done" in workbook(*command[len(COMMAND) :], cwd=tmp_path, env=QUIET).stderr
+
+
+@pytest.mark.build
+@pytest.mark.full
+def test_a_hunt_searches_on_the_cluster_and_confirms_here(address, tmp_path):
+    done = workbook("hunt", "--vllm", "0.35.0", "--seconds", 3, "--ray", address, cwd=tmp_path, env=QUIET)
+    assert (done.returncode, "2 at a time" in done.stderr) == (1, True), done.stderr
+    assert any(each["confirmed"] for each in json.loads((tmp_path / "out/hunt.json").read_text())["findings"])

@@ -1,0 +1,84 @@
+import json
+import signal
+import subprocess
+
+import pytest
+
+from tests.support import COMMAND, build_of, edit, eventually, result_in, workbook
+
+POOL = "v1/core/block_pool.py"
+
+
+def hunted(folder):
+    return json.loads((folder / "out/hunt.json").read_text())
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        (["--vllm", "0.11.0"], "0.28.0 or later"),
+        (["--vllm", "0.35.0", "--seconds", "0"], "--seconds"),
+        (["--vllm", "0.35.0", "--seconds", "nan"], "--seconds"),
+        (["--vllm", "0.35.0", "--jobs", "0"], "--jobs"),
+        (["--vllm", "0.35.0", "--patch", "absent.diff"], "absent.diff"),
+        (["--vllm", "0.35.0+absent.diff"], "no patch absent.diff"),
+        (["--vllm", "0.35.0", "--ray", "local"], "HOST:PORT"),
+    ],
+)
+def test_bad_input_is_refused(tmp_path, words, said):
+    done = workbook("hunt", *words, cwd=tmp_path)
+    assert (done.returncode, said in done.stderr) == (2, True), done.stderr
+
+
+@pytest.mark.parametrize("name", ["hunt.html", "hunt.json"])
+def test_a_file_of_the_users_is_not_replaced(tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    assert workbook("hunt", "--vllm", "0.35.0", "--out", ".", cwd=tmp_path).returncode == 2
+    assert (tmp_path / name).read_text() == "mine"
+
+
+@pytest.mark.build
+def test_a_planted_leak_is_confirmed_and_blamed_on_the_patch(tmp_path):
+    file = build_of("0.35.0").package / POOL
+    name = "<b>leak.diff"
+    (tmp_path / name).write_text(
+        edit(file, "            block.ref_cnt -= 1\n", "            block.ref_cnt -= block.block_id != 1\n")
+    )
+    done = workbook("hunt", "--vllm", "0.35.0", "--patch", name, "--seconds", 0.3, "--jobs", 1, cwd=tmp_path)
+    assert done.returncode == 1, done.stderr
+    [leak] = [each for each in hunted(tmp_path)["findings"] if each["kind"] == "leak"]
+    assert (leak["confirmed"], leak["on_stock"], leak["known"]) == (True, False, None)
+    folder = tmp_path / "out" / leak["folder"]
+    assert [arm["build"] for arm in result_in(folder)["arms"]] == [f"0.35.0 with {name}", "0.35.0"]
+    page = (tmp_path / "out/hunt.html").read_text()
+    assert f'href="{leak["folder"]}/report.html"' in page and name not in page
+    script = (folder / "repro.py").read_text()
+    assert workbook("bundle", folder, cwd=tmp_path).returncode == 0
+    assert (folder / "repro.py").read_text() == script
+
+
+@pytest.mark.build
+@pytest.mark.full
+def test_a_harmless_patch_exits_0_and_stocks_findings_are_marked(tmp_path):
+    file = build_of("0.35.0").package / POOL
+    (tmp_path / "same.diff").write_text(
+        edit(file, "            block.ref_cnt -= 1\n", "            block.ref_cnt += -1\n")
+    )
+    done = workbook("hunt", "--vllm", "0.35.0", "--patch", "same.diff", "--seconds", 10, cwd=tmp_path)
+    findings = hunted(tmp_path)["findings"]
+    assert done.returncode == 0, done.stderr
+    assert any(each["confirmed"] and each["known"] for each in findings)
+    assert all(each["on_stock"] for each in findings)
+
+
+@pytest.mark.build
+@pytest.mark.full
+def test_ctrl_c_keeps_what_was_found(tmp_path):
+    with subprocess.Popen([*COMMAND, "hunt", "--vllm", "0.35.0", "--seconds", "600"], cwd=tmp_path) as hunt:
+        eventually(lambda: (tmp_path / "out/hunt.json").exists() and hunted(tmp_path)["workloads"], 600)
+        hunt.send_signal(signal.SIGINT)
+    kept = hunted(tmp_path)
+    assert (hunt.returncode, kept["finished"]) == (130, False)
+    assert kept["findings"]
+    for finding in kept["findings"]:
+        assert not finding["confirmed"] and (tmp_path / "out" / finding["folder"] / "repro.py").exists()

@@ -1,0 +1,70 @@
+"""Only the same fault on the real engine, with a healthy control, confirms a finding."""
+
+import pytest
+
+from tests.hunting.examples import example
+from vllm_workbook.hunting.confirming import judge_replay
+from vllm_workbook.results.failures import Failure, Frame
+from vllm_workbook.results.hunt import Finding
+from vllm_workbook.results.result import ArmRecord, Result
+
+
+def check(message):
+    return "own-check", Failure(type="AssertionError", message=message, frames=[])
+
+
+def crash(function, file="vllm/v1/core/sched/scheduler.py"):
+    frame = Frame(file=file, line=1, function=function, code="", owner="vllm")
+    return "vllm-exception", Failure(type="KeyError", message="", frames=[frame])
+
+
+def judged(found, verdict, how, device="cpu"):
+    cause, failure = how
+    outcome = {"not-reproduced": "healthy", "inconclusive": "could-not-run"}.get(verdict, "symptom")
+    arm = ArmRecord(role="stock", label="", outcome=outcome, detail="", cause=cause, failure=failure, device=device)
+    finding = Finding(kind=found.kind, on_stock=found.on_stock, folder="", sentence="", detail="")
+    judge_replay(found, Result(defect="check", verdict=verdict, arms=[arm]), finding)
+    return finding
+
+
+WRONG, WORKER = check("wrong answer: 'a' got 1"), "vllm/v1/worker/utils.py"
+
+
+@pytest.mark.parametrize(
+    ("kind", "verdict", "how", "confirmed"),
+    [
+        ("wrong slot", "reproduced", WRONG, True),
+        ("wrong slot", "not-reproduced", ("passed", None), False),
+        ("wrong slot", "inconclusive", ("declined", None), False),
+        ("wrong slot", "reproduced", check("stall: no token"), False),
+        ("wrong slot", "reproduced", crash("copy", WORKER), False),
+        ("livelock", "reproduced", check("stall: no token"), True),
+        ("stall", "reproduced", WRONG, False),
+        ("KeyError in free", "reproduced", crash("free"), True),
+        ("KeyError in free", "reproduced", crash("schedule"), False),
+        ("KeyError in free", "reproduced", WRONG, False),
+        ("bad order", "reproduced", crash("add_request", WORKER), True),
+    ],
+)
+def test_what_confirms(kind, verdict, how, confirmed):
+    assert judged(example(kind), verdict, how).confirmed == confirmed
+
+
+def test_on_cuda_the_worker_may_raise_where_the_ledger_reads_a_wrong_slot():
+    assert judged(example(), "reproduced", crash("copy", WORKER), device="cuda").confirmed
+
+
+def test_a_wrong_answer_needs_a_control():
+    assert not judged(example(control=None), "reproduced", WRONG).confirmed
+
+
+@pytest.mark.parametrize(("verdict", "known"), [("fix-confirmed", "a"), ("fix-failed", None)])
+def test_it_is_known_only_if_the_fix_cures_the_real_engine(verdict, known):
+    finding = judged(example(cured_by="a"), verdict, WRONG)
+    assert (finding.confirmed, finding.known) == (True, known)
+
+
+@pytest.mark.parametrize(("verdict", "blamed"), [("fix-confirmed", True), ("fix-failed", False)])
+def test_the_patch_is_blamed_only_if_the_real_stock_is_healthy(verdict, blamed):
+    finding = judged(example(on_stock=False), verdict, WRONG)
+    assert (finding.confirmed, finding.on_stock) == (blamed, not blamed)

@@ -1,0 +1,106 @@
+"""The search's own parts. The ledger runs under vLLM's real scheduler."""
+
+from random import Random
+
+import pytest
+
+from tests.support import build_of
+from vllm_workbook.builds.sources import find
+from vllm_workbook.hunting.causes import fixes_for
+from vllm_workbook.hunting.rounds import Round, in_build, play_round
+from vllm_workbook.inside.hunt.drawing import SETTINGS, draw_engine, draw_requests, vary
+from vllm_workbook.inside.hunt.jobs import attempt
+from vllm_workbook.inside.hunt.models import MODELS
+from vllm_workbook.inside.hunt.shrinking import fewer_parts, lower_numbers, plainer_engine, shrink
+from vllm_workbook.inside.hunt.workloads import ROOMY, Request, Reset, Workload, turns_of
+
+
+def drawn(seed):
+    rng = Random(seed)
+    return vary(rng, draw_requests(rng, draw_engine(rng, list(MODELS), SETTINGS)))
+
+
+def test_a_seed_gives_one_workload_and_every_turn_fits_the_model():
+    for seed in range(300):
+        workload = drawn(seed)
+        assert workload == drawn(seed)
+        limit = workload.setting("max_model_len")
+        for request in workload.requests:
+            turns, _ = turns_of(request, limit, lambda prompt, count, _: list(range(1, count + 1)))
+            assert len(turns[0].sent) == request.length
+            assert all(turn.right and len(turn.context + turn.right) <= limit for turn in turns)
+
+
+def test_shrinking_leaves_only_what_the_fault_needs():
+    def fails(workload):
+        return "async_scheduling" in workload.settings and any(each.length > 20 for each in workload.requests)
+
+    for workload in [each for each in map(drawn, range(40)) if fails(each)]:
+        small = shrink(workload, fails, fewer_parts, plainer_engine, lower_numbers)
+        assert small == Workload("full", {"async_scheduling": True}, ROOMY, (Request(0, 0, 21, 1),))
+
+
+def workload(model, settings, spare, *requests, resets=()):
+    return Workload(model, settings, spare, requests, resets)
+
+
+SESSION = Request(0, 0, 1, 2, stops_at=1, further_turns=1)
+SHARERS = Request(0, 1, 9, 1), Request(1, 1, 25, 1)
+TWO_BLOCKS = {"max_num_batched_tokens": 32}
+LONG = {"max_model_len": 128, "max_num_batched_tokens": 50}
+# Each kind of fault on 0.35.0, with a healthy neighbour.
+PAIRS = [
+    (
+        "wrong state",
+        workload("hybrid", TWO_BLOCKS | {"drafts": 1}, ROOMY, Request(0, 0, 66, 1)),
+        workload("hybrid", TWO_BLOCKS | {"drafts": 2}, ROOMY, Request(0, 0, 66, 1)),
+    ),
+    (
+        "wrong state",
+        workload("hybrid", {"async_scheduling": True}, ROOMY, SESSION),
+        workload("full", {"async_scheduling": True}, ROOMY, SESSION),
+    ),
+    (
+        "wrong slot",
+        workload("hybrid", {"prefix_match_unit": 8}, ROOMY, *SHARERS, Request(1, 1, 17, 1)),
+        workload("hybrid", {"prefix_match_unit": 8}, ROOMY, *SHARERS, Request(2, 1, 17, 1)),
+    ),
+    (
+        "livelock",
+        workload("hybrid", LONG | {"async_scheduling": True}, 0, Request(0, 0, 113, 1, skips_cache=1)),
+        workload("hybrid", LONG, 0, Request(0, 0, 113, 1, skips_cache=1)),
+    ),
+    (
+        "stall",
+        workload("hybrid", {"prefix_match_unit": 4}, 0, Request(0, 4, 5, 1), Request(0, 4, 65, 1)),
+        workload("hybrid", {"prefix_match_unit": 4}, 2, Request(0, 4, 5, 1), Request(0, 4, 65, 1)),
+    ),
+    (
+        "RuntimeError in reset_prefix_cache",
+        workload("full", {}, ROOMY, Request(0, 0, 1, 1, further_turns=1), resets=(Reset(1, 1),)),
+        workload("full", {}, ROOMY, Request(0, 0, 1, 5), resets=(Reset(1, 1),)),
+    ),
+]
+
+
+@pytest.mark.build
+def test_the_ledger_tells_each_fault_from_its_healthy_neighbour():
+    cases = [(kind, each, None) for kind, *pair in PAIRS for each in pair]
+    assert in_build(build_of("0.35.0"), attempt, cases) == [found for kind, *_ in PAIRS for found in (kind, None)]
+
+
+@pytest.mark.build
+@pytest.mark.parametrize("release", ["0.28.0", "0.30.0", "0.35.0"])
+def test_a_round_runs_the_scheduler_and_the_ledger_can_follow_it(release):
+    haul = play_round(Round(find(release), None, {}, "test", 200, 600, None, []))
+    assert haul.workloads > 100 and haul.faults < haul.workloads / 4
+    assert "ledger error" not in {example.kind for example in haul.examples}
+    ran = {ran for file, _, ran in haul.lines if file == "vllm/v1/core/sched/scheduler.py"}
+    assert ran == {True, False}
+
+
+@pytest.mark.build
+def test_only_fixes_that_apply_and_touch_the_search_are_tried():
+    fixes = dict(fixes_for(build_of("0.35.0")))
+    assert "priority-poisons-cache" in fixes
+    assert not {"pool-minimum", "serve-config-dropped"} & fixes.keys()
