@@ -2,11 +2,11 @@
 
 import json
 import os
+import secrets
 import socket
 import subprocess
 import sys
 import tempfile
-from pathlib import Path
 
 import psutil
 import pytest
@@ -15,6 +15,7 @@ from tests.support import CALLS_VLLM, COMMAND, build_of, eventually, result_in, 
 
 # Without the second, Ray would swap the loopback address for the machine's own.
 QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+QUIET |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
 
 
 def free_port():
@@ -23,32 +24,28 @@ def free_port():
         return probe.getsockname()[1]
 
 
+CLUSTER = """
+import sys
+from ray.cluster_utils import Cluster
+
+node = {"num_cpus": 1, "object_store_memory": 10**8, "node_ip_address": "127.0.0.1", "include_dashboard": False}
+cluster = Cluster()
+for _ in range(2):
+    cluster.add_node(**node)
+print("at", cluster.address, flush=True)
+sys.stdin.read()
+cluster.shutdown()
+"""
+
+
 @pytest.fixture(scope="module")
 def address():
-    port, nodes = free_port(), []
-    start = [Path(sys.executable).with_name("ray"), "start", "--block", "--num-cpus=1", "--node-ip-address=127.0.0.1"]
-    start += ["--disable-usage-stats", "--object-store-memory=100000000", "--dashboard-agent-listen-port=0"]
+    """The cluster ends when its standard input does, so it cannot outlive the tests."""
     with tempfile.TemporaryDirectory() as scratch:
-        head = ["--head", f"--port={port}", "--include-dashboard=false", f"--temp-dir={scratch}"]
-        try:
-            for role in (head, [f"--address=127.0.0.1:{port}"]):
-                log = Path(scratch, f"{len(nodes)}.log")
-                with log.open("w") as file:
-                    variables = os.environ | QUIET | {"PYTHONUNBUFFERED": "1"}
-                    nodes.append(
-                        subprocess.Popen([*start, *role], env=variables, cwd=scratch, stdout=file, stderr=file)
-                    )
-                eventually(lambda log=log: "Ray runtime started" in log.read_text(), 120)
-            yield f"127.0.0.1:{port}"
-        finally:
-            for node in nodes:
-                family = psutil.Process(node.pid).children(recursive=True)
-                node.kill()
-                node.wait()
-                for process in family:
-                    if process.is_running():
-                        process.kill()
-                psutil.wait_procs(family, timeout=5)
+        variables = os.environ | QUIET | {"RAY_TMPDIR": scratch}
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        with subprocess.Popen([sys.executable, "-c", CLUSTER], env=variables, cwd=scratch, **pipes) as cluster:
+            yield next(line.split()[1] for line in cluster.stdout if line.startswith("at "))
 
 
 def test_an_address_where_nothing_listens_fails_at_once(tmp_path):
@@ -78,10 +75,13 @@ assert importlib.metadata.version("vllm") != pathlib.Path("rule.txt").read_text(
             eventually(lambda: len(list(seen.iterdir())) == 2, 180)
             lineages = [psutil.Process(int(path.name)).parents() for path in seen.iterdir()]
             nodes = {process.pid for lineage in lineages for process in lineage if process.name() == "raylet"}
+            family = [each for node in nodes for each in psutil.Process(node).parent().children(recursive=True)]
+            hosts = {c.laddr.ip for each in family for c in each.net_connections("tcp") if c.status == "LISTEN"}
             next(process for process in lineages[0] if process.name().startswith("ray::")).kill()
         finally:
             (seen / "go").touch()
     assert (matrix.returncode, len(nodes)) == (0, 2)
+    assert hosts <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
     verdicts = [result_in(tmp_path / f"out/{release}/s.py")["verdict"] for release in ("0.28.0", "0.30.0")]
     assert verdicts == ["reproduced", "not-reproduced"]
     assert "2 of 2 cells are done" in workbook(*command[len(COMMAND) :], cwd=tmp_path, env=QUIET).stderr

@@ -7,6 +7,7 @@ import pytest
 from tests.support import COMMAND, build_of, edit, eventually, result_in, workbook
 
 POOL = "v1/core/block_pool.py"
+RELEASE = "            block.ref_cnt -= 1\n            if block.ref_cnt == 0:\n"
 
 
 def hunted(folder):
@@ -38,12 +39,22 @@ def test_a_file_of_the_users_is_not_replaced(tmp_path, name):
 
 
 @pytest.mark.build
+def test_the_shortest_hunt_says_what_it_covered(tmp_path):
+    file = build_of("0.35.0").package / "v1/core/sched/scheduler.py"
+    (tmp_path / "a.diff").write_text(edit(file, "load_kv_async &= num_external", "load_kv_async &= 0 + num_external"))
+    done = workbook("hunt", "--vllm", "0.35.0", "--patch", "a.diff", "--seconds", 1e-6, "--jobs", 1, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert (hunted(tmp_path)["workloads"], hunted(tmp_path)["findings"]) == (1, [])
+    page = (tmp_path / "out/hunt.html").read_text()
+    assert "lines of the patch never ran" in page and "<ins>        self.current_step += 1</ins>" in page
+
+
+@pytest.mark.build
+@pytest.mark.full
 def test_a_planted_leak_is_confirmed_and_blamed_on_the_patch(tmp_path):
     file = build_of("0.35.0").package / POOL
     name = "<b>leak.diff"
-    (tmp_path / name).write_text(
-        edit(file, "            block.ref_cnt -= 1\n", "            block.ref_cnt -= block.block_id != 1\n")
-    )
+    (tmp_path / name).write_text(edit(file, RELEASE, RELEASE.replace("-= 1", "-= block.block_id != 1")))
     done = workbook("hunt", "--vllm", "0.35.0", "--patch", name, "--seconds", 0.3, "--jobs", 1, cwd=tmp_path)
     assert done.returncode == 1, done.stderr
     [leak] = [each for each in hunted(tmp_path)["findings"] if each["kind"] == "leak"]
@@ -61,9 +72,7 @@ def test_a_planted_leak_is_confirmed_and_blamed_on_the_patch(tmp_path):
 @pytest.mark.full
 def test_a_harmless_patch_exits_0_and_stocks_findings_are_marked(tmp_path):
     file = build_of("0.35.0").package / POOL
-    (tmp_path / "same.diff").write_text(
-        edit(file, "            block.ref_cnt -= 1\n", "            block.ref_cnt += -1\n")
-    )
+    (tmp_path / "same.diff").write_text(edit(file, RELEASE, RELEASE.replace("-= 1", "+= -1")))
     done = workbook("hunt", "--vllm", "0.35.0", "--patch", "same.diff", "--seconds", 10, cwd=tmp_path)
     findings = hunted(tmp_path)["findings"]
     assert done.returncode == 0, done.stderr

@@ -23,12 +23,14 @@ def run(folder, defect, *options, **more):
     return done.returncode, result_in(folder / "out" / defect)
 
 
+@pytest.mark.full
 def test_a_release_with_the_fix_is_not_reproduced_at_its_own_minimum(tmp_path):
     status, result = run(tmp_path, "pool-minimum", "--vllm", "0.30", "--no-fix")
     assert (status, result["verdict"], outcomes(result, "fixed")) == (0, "not-reproduced", [])
     assert "the pool was at its minimum" in result["reason"]
 
 
+@pytest.mark.full
 def test_the_first_draft_of_the_priority_fix_fails(tmp_path):
     draft = defects()["priority-preemption"].patch("first-draft", "0.11.0")
     status, result = run(tmp_path, "priority-preemption", "--patch", draft)
@@ -66,6 +68,7 @@ def test_a_patch_that_does_not_apply_is_bad_input(tmp_path):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.full
 def test_the_hub_model_with_adapters_made_for_it(tmp_path):
     status, result = run(tmp_path, LORA.id, "-p", "model", "HuggingFaceTB/SmolLM2-135M-Instruct")
     assert (status, result["verdict"]) == (0, "fix-confirmed")

@@ -3,7 +3,9 @@
 import pytest
 
 from tests.hunting.examples import example
-from vllm_workbook.hunting.confirming import judge_replay
+from vllm_workbook.builds.sources import find
+from vllm_workbook.hunting.confirming import Replay, judge_replay
+from vllm_workbook.inside.hunt.workloads import ROOMY, Request, Workload
 from vllm_workbook.results.failures import Failure, Frame
 from vllm_workbook.results.hunt import Finding
 from vllm_workbook.results.result import ArmRecord, Result
@@ -68,3 +70,13 @@ def test_it_is_known_only_if_the_fix_cures_the_real_engine(verdict, known):
 def test_the_patch_is_blamed_only_if_the_real_stock_is_healthy(verdict, blamed):
     finding = judged(example(on_stock=False), verdict, WRONG)
     assert (finding.confirmed, finding.on_stock) == (blamed, not blamed)
+
+
+@pytest.mark.build
+def test_the_real_engine_confirms_a_wrong_state(tmp_path):
+    session = Request(0, 0, 1, 2, stops_at=1, further_turns=1)
+    trigger = Workload("hybrid", {"async_scheduling": True}, ROOMY, (session,))
+    found = example("wrong state", trigger, control=trigger._replace(requests=(session._replace(stops_at=0),)))
+    finding = Replay(find("0.35.0"), None, "cpu", tmp_path).confirm([found], "found")
+    assert (finding.confirmed, "transformers says" in finding.detail) == (True, True), finding.detail
+    assert "The block pool at step" in (tmp_path / "found/report.html").read_text()

@@ -63,7 +63,7 @@ PAIRS = [
     (
         "wrong slot",
         workload("hybrid", {"prefix_match_unit": 8}, ROOMY, *SHARERS, Request(1, 1, 17, 1)),
-        workload("hybrid", {"prefix_match_unit": 8}, ROOMY, *SHARERS, Request(2, 1, 17, 1)),
+        workload("hybrid", {"prefix_match_unit": 8}, ROOMY, *SHARERS, Request(5, 1, 17, 1)),
     ),
     (
         "livelock",

@@ -45,6 +45,12 @@ def test_a_notebook_runs_as_windows_saves_it_and_with_its_metadata_stripped(tmp_
     assert "café" in (tmp_path / "out/own/report.html").read_text(), done.stderr
 
 
+def given_length():
+    from vllm import SamplingParams
+
+    return SamplingParams(max_tokens=5).max_tokens
+
+
 def default_length():
     from vllm import SamplingParams
 
@@ -54,7 +60,7 @@ def default_length():
 def test_a_verdict_speaks_only_for_the_edits_as_they_are_now(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     case = Case("own", title="A short default", symptom=WrongAnswer(), vllm="0.30.0")
-    case.control(default_length, expect=16, env={"VLLM_CONTROL": "1"})
+    case.control(given_length, expect=5)
     case.stock(default_length, expect=32)
     file = case.edit("sampling_params.py")
     stock = file.read_text()

@@ -2,10 +2,10 @@
 
 import pytest
 
-from tests.support import build_of
+from tests.support import build_of, eventually
 from vllm_workbook.builds.sources import find
 from vllm_workbook.runner.devices import Device
-from vllm_workbook.runner.run import Setting
+from vllm_workbook.runner.run import Setting, file_clock
 from vllm_workbook.runner.script import Script, ScriptRunner
 from vllm_workbook.runner.site import OWN_PROCESS, bytecode_folder
 
@@ -34,6 +34,7 @@ def test_a_second_engine_on_a_gpu_gets_a_process_of_its_own(tmp_path):
 def test_the_users_own_interpreter_keeps_its_bytecode_in_our_cache(tmp_path):
     own = find(str(build_of("0.30.0").python))
     (tmp_path / "beside.py").write_text("x = 1")
+    eventually(lambda: file_clock() > (tmp_path / "beside.py").stat().st_ctime_ns)
     for _ in range(2):  # the second run finds the bytecode, and must still see the neighbour
         runner, _ = run_text(tmp_path, "import beside", own, Device("cpu"))
         assert runner.neighbours() == {"beside.py": "x = 1"}

@@ -61,7 +61,7 @@ def cluster(address: str, gpus_each: int = 0) -> Iterator[tuple[Executor, int]]:
     _knock(address)
     try:
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
-    except (ConnectionError, RuntimeError, ValueError) as error:
+    except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
         raise SetupError(f"Cannot join the Ray cluster at {address}: {error}") from None
     try:
         resources = ray.cluster_resources()

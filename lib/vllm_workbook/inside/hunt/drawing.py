@@ -78,6 +78,9 @@ def draw_requests(rng: Random, engine: Workload) -> Workload:
         else:
             request = Request(rng.randint(0, span), rng.randrange(texts), _length(rng, engine), _max_tokens(rng))
         requests.append(_with_features(rng, engine, request, features))
+    if engine.setting("scheduling_policy") == "priority" and rng.random() < 0.6:
+        # The order of arrival is then the opposite of the order of preemption, which is where the policies part.
+        requests = [each._replace(priority=sum(other.step > each.step for other in requests)) for each in requests]
     resets = [Reset(rng.randint(1, span + 8), int(rng.random() < 0.7)) for _ in range(rng.randint(1, 2))]
     return engine._replace(
         spare_blocks=rng.choice(_SPARE_BLOCKS),

@@ -41,7 +41,7 @@ def search(seed: str, most_workloads: int, seconds: float, state: Any, focus: di
     tried = Counter[str]()
     started, cpu_started = time.monotonic(), time.process_time()
     for number, workload in enumerate(itertools.islice(_workloads(rng, steering), most_workloads)):
-        if time.monotonic() - started > seconds or len(faults) == _MOST_FAULTS:
+        if (player.workloads and time.monotonic() - started > seconds) or len(faults) == _MOST_FAULTS:
             break
         played = player.workloads
         fault = player.fault(workload, traced=number % _TRACE_EVERY == 0)

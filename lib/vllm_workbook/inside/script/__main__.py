@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from ..engine.tracer import trace_if_asked
 from ..events import emit
 from ..observe import begin_run
 from ..observe.files import SCRIPT_FOLDER
@@ -32,6 +33,7 @@ def main(folder: Path) -> None:
     os.chdir(job["cwd"])
     if job["preamble"] is not None:
         job = fork_for_each_run(folder, job)
+        trace_if_asked()  # the parent started without the variable
     emit(describe_build(_version(), order.device, Path(order.package), job["patched"]))
     os.environ[SCRIPT_FOLDER] = str(script.parent)
     begin_run()
