@@ -70,7 +70,8 @@ from vllm import LLM, SamplingParams
 
 print("drew", random.random(), "and found", os.environ.get("LEFT_BEHIND"))
 os.environ["LEFT_BEHIND"] = "1"
-LLM(sys.argv[1], max_model_len=64, async_scheduling=False).generate("Hello", SamplingParams(temperature=0, max_tokens=3))
+llm = LLM(sys.argv[1], max_model_len=64, async_scheduling=False)
+llm.generate("Hello", SamplingParams(temperature=0, max_tokens=3))
 """
 
 

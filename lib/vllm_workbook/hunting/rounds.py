@@ -79,7 +79,7 @@ def cured_by(source: Source, fix: Patch, examples: list[Example]) -> list[bool]:
 def _shrunk(build: Build, faults: list[Any], known: list[Example], also_on: Build | None = None) -> list[Example]:
     if not faults:
         return []
-    causes = [(example.kind, example.needs) for example in known]
+    causes = [(example.kind, example.needs, len(example.workload.requests)) for example in known]
     examples = [Example(**each) for each in in_build(build, shrink_some, faults, causes, _SECONDS_TO_SHRINK)]
     if also_on is None or not examples:
         return examples

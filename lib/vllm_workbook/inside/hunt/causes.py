@@ -11,6 +11,7 @@ _SETTINGS = {
     "prefix_match_unit": "partial prefix hits",
     "enable_chunked_prefill": "no chunked prefill",
     "enable_prefix_caching": "no prefix caching",
+    "max_num_scheduled_tokens": "max_num_scheduled_tokens set",
     "watermark": "a watermark",
     "max_loras": "LoRA",
 }

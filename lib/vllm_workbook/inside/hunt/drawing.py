@@ -22,7 +22,7 @@ SETTINGS: dict[str, tuple[float, list[Any]]] = {
     "long_prefill_token_threshold": (0.5, [2, 4, 16, 20, 32, 32, 40, 48]),
     "long_prefill_token_threshold_adaptive": (0.07, [True]),
     "enable_chunked_prefill": (0.05, [False]),
-    "scheduler_reserve_full_isl": (0.4, [False]),
+    "scheduler_reserve_full_isl": (0.5, [False]),
     "max_num_scheduled_tokens": (0.1, [2, 4, 16, 20, 32]),
     "max_num_active_seqs": (0.05, [1, 2]),
     "watermark": (0.07, [0.1, 0.3, 0.6]),

@@ -4,7 +4,7 @@ import itertools
 import logging
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from random import Random
 from typing import Any
 
@@ -18,8 +18,7 @@ from .shrinking import fewer_parts, lower_numbers, plainer_engine, shrink
 from .steering import Steering
 from .workloads import ROOMY, Workload
 
-_FOR_EACH_ENGINE = 20
-_VARIATIONS = 20
+_WORKLOADS_OF_A_BURST, _STEPS_OF_A_BURST = 30, 500
 _TRACE_EVERY = 16  # a trace nearly doubles a workload's time
 _MOST_FAULTS = 300
 _TRACED_KIND = "broken invariant"
@@ -40,7 +39,7 @@ def search(seed: str, most_workloads: int, seconds: float, state: Any, focus: di
     faults: list[tuple[str, Workload]] = []
     tried = Counter[str]()
     started, cpu_started = time.monotonic(), time.process_time()
-    for number, workload in enumerate(itertools.islice(_workloads(rng, steering), most_workloads)):
+    for number, workload in enumerate(itertools.islice(_workloads(rng, steering, player), most_workloads)):
         if (player.workloads and time.monotonic() - started > seconds) or len(faults) == _MOST_FAULTS:
             break
         played = player.workloads
@@ -62,15 +61,20 @@ def search(seed: str, most_workloads: int, seconds: float, state: Any, focus: di
     }
 
 
-def _workloads(rng: Random, steering: Steering) -> Iterator[Workload]:
+def _workloads(rng: Random, steering: Steering, player: Player) -> Iterator[Workload]:
+    """Some for a new engine, then some neighbours of a rare workload, and so on."""
+
+    def burst(make: Callable[[Random, Workload], Workload], start: Workload) -> Iterator[Workload]:
+        last_step = player.steps + _STEPS_OF_A_BURST  # or engines with tiny chunks would take most of the time
+        for _ in range(_WORKLOADS_OF_A_BURST):
+            if player.steps < last_step:
+                yield make(rng, start)
+
     models, settings = models_of_this_build(), settings_of_this_build()
     while True:
-        engine = draw_engine(rng, models, settings)
-        for _ in range(_FOR_EACH_ENGINE):
-            yield draw_requests(rng, engine)
+        yield from burst(draw_requests, draw_engine(rng, models, settings))
         if rare := steering.choose(rng):
-            for _ in range(_VARIATIONS):
-                yield vary(rng, rare)
+            yield from burst(vary, rare)
 
 
 def attempt(cases: list[tuple[str, Any, int | None]]) -> list[str | None]:
@@ -92,16 +96,16 @@ def attempt(cases: list[tuple[str, Any, int | None]]) -> list[str | None]:
     return kinds
 
 
-def shrink_some(faults: list[tuple[str, Any]], causes: list[tuple[str, list[str]]], seconds: float) -> list[Any]:
-    """Shrink the faults that none of the (kind, needs) in `causes` explains. In part of the time, shrink others too."""
+def shrink_some(faults: list[tuple[str, Any]], causes: list[tuple[str, list[str], int]], seconds: float) -> list[Any]:
+    """Shrink the faults that no (kind, needs, number of requests) in `causes` explains, and then a few others."""
     _begin()
     player = Player()
     shrunk: list[dict[str, Any]] = []
     waiting = sorted(((kind, Workload.from_json(fields)) for kind, fields in faults), key=lambda each: _size(each[1]))
 
     def is_new(kind: str, workload: Workload) -> bool:
-        features = set(needs_of(workload))
-        return not any(kind == other and features.issuperset(needs) for other, needs in causes)
+        features, count = set(needs_of(workload)), len(workload.requests)
+        return not any(kind == other and features >= set(needs) and count >= fewest for other, needs, fewest in causes)
 
     started = time.monotonic()
     while waiting and (spent := time.monotonic() - started) < seconds:
@@ -114,7 +118,7 @@ def shrink_some(faults: list[tuple[str, Any]], causes: list[tuple[str, list[str]
         waiting.remove(chosen)
         if found := _shrunk(player, *chosen):
             shrunk.append(found)
-            causes.append((found["kind"], found["needs"]))
+            causes.append((found["kind"], found["needs"], len(found["workload"].requests)))
     return shrunk
 
 

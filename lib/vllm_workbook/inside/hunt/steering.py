@@ -46,7 +46,8 @@ class Steering:
         lines = {each for each in self._patched if hits[each]}
         if counts.min() <= few:  # only the rarest, or a feature with many lines would take all the attention
             lines.add(int(counts.argmin()))
-        for goal in [*lines, *(state for state in states if self._state_counts[state] <= few)]:
+        goals: list[int | State] = [*lines, *(state for state in states if self._state_counts[state] <= few)]
+        for goal in goals:
             kept = self._kept.setdefault(goal, [])
             if len(kept) == _KEPT:
                 del kept[rng.randrange(_KEPT)]
