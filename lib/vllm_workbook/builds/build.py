@@ -43,7 +43,7 @@ class Build:
 
     @property
     def _amended(self) -> str:
-        return "".join(f" with {name}" for name in self.amendments)
+        return f" with {', '.join(self.amendments)}" if self.amendments else ""
 
     @property
     def key(self) -> str:

@@ -93,7 +93,8 @@ def name_of(source: Source) -> str:
 def label_of(source: Source) -> str:
     """The label that its build will have."""
     if isinstance(source, Amended):
-        return f"{label_of(source.base)} with {source.path.name}"
+        joint = "," if isinstance(source.base, Amended) else " with"
+        return f"{label_of(source.base)}{joint} {source.path.name}"
     if isinstance(source, Checkout):
         return f"{source.version}-based checkout"
     return source.label if isinstance(source, Build) else str(source)

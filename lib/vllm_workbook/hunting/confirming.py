@@ -88,6 +88,8 @@ def judge_replay(example: Example, result: Result, finding: Finding) -> None:
     finding.device = first.device if first else ""
     if result.verdict == "not-reproduced":
         finding.detail = "The real engine was healthy."
+    elif first and first.cause == "declined":
+        finding.detail = "The control failed on the real engine, so the replay shows nothing."
     elif first is None or first.outcome != "symptom" or result.verdict == "inconclusive":
         finding.detail = f"The replay was inconclusive: {result.reason}"
     elif not _is_the_same_fault(example, first):
@@ -96,7 +98,7 @@ def judge_replay(example: Example, result: Result, finding: Finding) -> None:
         finding.on_stock = True
         finding.detail = f"The real engine failed, and there is no healthy control: {first.detail}"
     else:
-        finding.confirmed, finding.detail = True, first.detail
+        finding.confirmed, finding.detail = True, first.detail.removeprefix("AssertionError: ")
         finding.known = example.cured_by if is_cured else None
         finding.on_stock = example.on_stock or not is_cured
 
