@@ -8,6 +8,7 @@ import contextlib
 import functools
 import os
 import sys
+import threading
 from types import SimpleNamespace
 
 import torch
@@ -97,6 +98,7 @@ def pretend_torch():
 
     torch.library.Library.impl = register_for_ram
     InRam().__enter__()
+    threading.Thread.run = in_ram(threading.Thread.run)  # a mode holds for one thread
 
 
 def in_ram(function):

@@ -24,6 +24,7 @@ _INCIDENTAL = {
     "LoRA",
     "a small pool",
 }
+_SHIFT_STALLS = {"async scheduling", "draft tokens"}  # they change when blocks are held
 
 
 def fixes_for(build: Build) -> Iterator[tuple[str, Patch]]:
@@ -60,4 +61,5 @@ def _has_the_cause_of(example: Example, first: Example) -> bool:
         return False
     if example.is_a_crash or not example.on_stock:
         return True
-    return set(first.needs) <= set(example.needs) <= _INCIDENTAL.union(first.needs)
+    incidental = _INCIDENTAL | _SHIFT_STALLS if example.kind in ("stall", "livelock") else _INCIDENTAL
+    return set(first.needs) <= set(example.needs) <= incidental.union(first.needs)
