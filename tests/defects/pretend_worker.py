@@ -49,7 +49,7 @@ def is_a_gpu(value):
 class InRam(torch.overrides.TorchFunctionMode):
     def __torch_function__(self, function, types, args=(), kwargs=None):
         name, kwargs = getattr(function, "__name__", ""), dict(kwargs or {})
-        if function == torch.Tensor.is_cuda.__get__ or name in ("is_pinned", "record_stream"):
+        if function == torch.Tensor.is_cuda.__get__ or name == "is_pinned":
             return True
         if name in ("pin_memory", "cuda"):
             return args[0].clone()
@@ -84,6 +84,7 @@ def pretend_torch():
         for name in functions.keys() & vars(module).keys():
             setattr(module, name, functions[name] if functions[name] is Idle else functools.partial(functions[name]))
     torch.Event = Idle
+    torch.Tensor.record_stream = constant()
     torch.Stream = type("Stream", (torch.Stream,), {"__new__": staticmethod(constant(Idle()))})
     real_generator = torch.Generator
     torch.Generator = type("Generator", (real_generator,), {"__new__": lambda *_, **__: real_generator()})

@@ -342,6 +342,16 @@ MISTAKES = [
     Script("256 failures", "reproduced", "sys.exit(256 * distinct())"),
     Script("empty loop", "left-out", f"assert distinct()\nfor _ in []:\n    {BASE}", words="loop was empty"),
     Script("fix exits", "less-was-tried", BASE, "exit"),
+    Script("fix exits after a check", "less-was-tried", f"assert LoRARequest\n{BASE}", "exit"),
+    Script("asserts a tuple", "left-out", "assert (distinct() == 2, 'merged')", words="always true"),
+    Script(
+        "main never awaited", "left-out", f"assert distinct()\nasync def main():\n    {BASE}main()", words="awaited"
+    ),
+    Script(
+        "unittest with no main guard",
+        "reproduced",
+        f"import unittest\nclass Adapters(unittest.TestCase):\n    def test_it(self):\n        {BASE}unittest.main()",
+    ),
     Script("fix empties the loop", "less-was-tried", "for n in range(2 - distinct()):\n    assert n", "good"),
     Script("symptom in a banner", "accident", "print('merged?', distinct())\n{}[1]", options={"symptom": "merged"}),
     tests("two tests, one name", "left-out", f"def test_it():\n    {BASE}def test_it():\n    distinct()"),

@@ -77,6 +77,7 @@ def hunt(options: HuntOptions) -> int:
             hunter.confirm(replays)
         except BaseException:
             hunter.list_causes()
+            progress.print(f"What was found so far is in {short(out / PAGE)}")
             raise
     _say_how_it_ended(Hunt.load(out), out)
     return int(bool(record.blamed))
@@ -88,6 +89,7 @@ def _blank_record(options: HuntOptions, stock: Source, source: Source, patches: 
         *(("--patch", patch.name) for patch in patches),
         ("--seconds", f"{options.seconds:g}"),
         ("--seed", options.seed),
+        ("--jobs", options.jobs),
     ]
     return Hunt(
         vllm=label_of(source),

@@ -5,7 +5,7 @@ import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..builds.sources import Source, name_of
+from ..builds.sources import Source, label_of, name_of
 from ..catalogue.entries import defects
 from ..results.hunt import Finding
 from ..results.result import ArmRecord, Result
@@ -41,7 +41,7 @@ class Replay:
 
     def leave_unconfirmed(self, example: Example, folder: str, why: str) -> Finding:
         (self.out / folder).mkdir(exist_ok=True)
-        (self.out / folder / SCRIPT).write_text(script_for(example, str(self.source.version)), encoding="utf-8")
+        (self.out / folder / SCRIPT).write_text(script_for(example, label_of(self.source)), encoding="utf-8")
         return Finding(
             kind=example.kind, on_stock=example.on_stock, folder=folder, sentence=example.sentence, detail=why
         )

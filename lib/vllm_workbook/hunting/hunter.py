@@ -70,7 +70,9 @@ class Hunter:
     def confirm(self, executor: Executor) -> None:
         groups = self.list_causes()
         if groups:
-            progress.print(f"Replaying {counted(len(groups), 'cause')} on the real engine")
+            progress.print(
+                f"They come down to {counted(len(groups), 'cause')}. Each takes about half a minute to replay."
+            )
         findings = self._hunt.findings
         running = {
             executor.submit(self._replay.confirm, group, finding.folder): place
@@ -78,7 +80,8 @@ class Hunter:
         }
         for future in as_completed(running):
             finding = findings[running[future]] = future.result()
-            progress.print(f"  {'confirmed' if finding.confirmed else 'unconfirmed'}: {finding.sentence}")
+            state = "confirmed" if finding.confirmed else "unconfirmed"
+            progress.print(f"  {state}{self._whose(finding.on_stock)}: {finding.sentence}")
             self.save()
         self._hunt.finished = True
         self.save()
@@ -96,6 +99,11 @@ class Hunter:
     def save(self) -> None:
         write_hunt(self._replay.out, self._hunt, self._covered, self._build)
 
+    def _whose(self, on_stock: bool) -> str:
+        if not self._hunt.patches:
+            return ""
+        return ", and stock has it too" if on_stock else ", and new with the patch"
+
     def _take(self, haul: Haul) -> None:
         hunt, before = self._hunt, {group[0].sentence for group in by_cause(self._examples)}
         hunt.workloads += haul.workloads
@@ -106,5 +114,5 @@ class Hunter:
         self._examples += haul.examples
         for first, *_ in by_cause(self._examples):
             if first.sentence not in before:
-                progress.print(f"  on the ledger: {first.sentence}")
+                progress.print(f"  on the ledger{self._whose(first.on_stock)}: {first.sentence}")
         self.save()

@@ -12,7 +12,7 @@ from ..report.cards import templates
 from .examples import Example
 
 
-def script_for(example: Example, version: str) -> str:
+def script_for(example: Example, label: str) -> str:
     """Where stock is healthy, stock is the control, and the script needs none of its own."""
     control = example.control if example.on_stock else None
     workloads = {"trigger": example.workload} | ({"control": control} if control else {})
@@ -28,7 +28,7 @@ def script_for(example: Example, version: str) -> str:
         .render(
             mark=MARK,
             example=example,
-            version=version,
+            label=label.replace("\\", "/").replace('"', "'"),  # a patch's name goes into the docstring
             control=control,
             calls={name: _call(name, workload, example) for name, workload in workloads.items()},
             uses=uses,

@@ -176,7 +176,7 @@ class ChecksFound(NamedTuple):
 
 
 class CheckSeen(NamedTuple):
-    state: Literal["due", "passed", "failed"]
+    state: Literal["due", "passed", "failed", "always true"]
     line: int
 
 

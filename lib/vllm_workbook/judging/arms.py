@@ -1,5 +1,6 @@
 """Turns a run into an arm's record, and gives each arm its outcome in the light of the others."""
 
+import re
 from collections.abc import Sequence
 
 from ..inside.events import (
@@ -51,10 +52,10 @@ def judge_arm(arm: ArmRecord, run: Run, log: str, question: Question) -> None:
     if checks.asserts and not made:
         arm.skipped_check = "none of its asserts ran"
     elif due := _check_lines(run, "due") - made:
-        arm.skipped_check = f"the assert on line {min(due)} never ran, because its loop was empty"
+        arm.skipped_check = f"the assert on line {min(due)} never ran, because its loop was empty or vLLM exited first"
     arm.checks_nothing = not checks.can_fail and question.symptom is None
     arm.survived = _survived(run, question)
-    arm.left_out = _left_out(run, arm) if finding.cause == "passed" else []
+    arm.left_out = _left_out(run, arm) + _never_awaited(log, question) if finding.cause == "passed" else []
     arm.warning = _warning(run, arm, finding, question)
 
 
@@ -88,6 +89,9 @@ def _left_out(run: Run, arm: ArmRecord) -> list[str]:
     parts += [
         f"the check on line {line} failed, and that was swallowed" for line in sorted(_check_lines(run, "failed"))
     ]
+    parts += [
+        f"the assert on line {line} is of a tuple, which is always true" for line in _check_lines(run, "always true")
+    ]
     parts += [f"a child exited with {child.status!r}, and that was ignored" for child in run.all(ChildExited)]
     if arm.skipped_check:
         parts.append(arm.skipped_check)
@@ -100,6 +104,11 @@ def _left_out(run: Run, arm: ArmRecord) -> list[str]:
         and error.failure.type not in _SHUTTING_DOWN
     ]
     return list(dict.fromkeys(parts))
+
+
+def _never_awaited(log: str, question: Question) -> list[str]:
+    names = dict.fromkeys(re.findall(r"RuntimeWarning: coroutine '(?:\S+\.)?(\w+)' was never awaited", log))
+    return [f"{name}() was called and never awaited" for name in names if f"async def {name}(" in question.text]
 
 
 def _warning(run: Run, arm: ArmRecord, finding: Finding, question: Question) -> str:

@@ -103,7 +103,9 @@ CAUSES = {
         Kind.NO_EVIDENCE, "the trigger was not reached", "Change the scenario until its preconditions hold."
     ),
     "left-out": Cause(
-        Kind.NO_EVIDENCE, "a part was left out", "Make that part run, on a GPU if it needs one, or take it out."
+        Kind.NO_EVIDENCE,
+        "a part was left out",
+        "Change the script so that this part runs and can make it fail. If the part needs a GPU, use one.",
     ),
     "unpaired": Cause(
         Kind.NO_EVIDENCE, "stock and fixed had different inputs", "Run both arms again, with the same inputs."

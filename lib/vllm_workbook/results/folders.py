@@ -74,6 +74,8 @@ def _holds_a_result(folder: Path) -> bool:
 
 
 def _lock(folder: Path) -> bool:
+    if folder.is_file():
+        raise InputError(f"Cannot write results to {folder}: it is a file, not a folder.")
     folder.mkdir(parents=True, exist_ok=True)
     if folder not in _claimed:
         if take(folder, wait=False) is None:

@@ -38,6 +38,8 @@ def _calls_every_test(body: list[ast.stmt]) -> bool:
 
 def is_for_pytest_to_decide(name: str, text: str) -> bool:
     body = _parse(text)
+    if any(ast.unparse(node).startswith("unittest.main(") for node in body):  # it would end pytest's import of it
+        return False
     if _test_functions(body):
         return not _calls_every_test(body)
     # Tests may also be inherited, imported or generated.

@@ -34,6 +34,8 @@ def needs_of(workload: Workload) -> list[str]:
         needs.append("two adapters of one name")
     if workload.resets:
         needs.append("a reset of the prefix cache")
+    if any(reset.preempts for reset in workload.resets):
+        needs.append("a forced preemption")
     if workload.spare_blocks < ROOMY:
         needs.append("a small pool")
     return needs

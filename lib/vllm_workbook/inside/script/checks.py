@@ -5,6 +5,7 @@ import builtins
 import functools
 import re
 import sys
+import traceback
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any, Literal
@@ -24,7 +25,7 @@ _ASIDES = re.compile(r"print|(torch|gc|logging|logger|warnings)\..*")
 
 
 @functools.cache
-def _tell(state: Literal["due", "passed", "failed"], line: int) -> None:
+def _tell(state: Literal["due", "passed", "failed", "always true"], line: int) -> None:
     emit(CheckSeen(state, line))
 
 
@@ -80,6 +81,8 @@ class _Probes(ast.NodeTransformer):
         self._in_handler = 0
 
     def visit_Assert(self, node: ast.Assert) -> Any:
+        if isinstance(node.test, ast.Tuple) and node.test.elts:
+            return [_probe(node, "always true"), node]
         if _is_real_assert(node) and not self._in_handler:
             self.asserts += 1
         watched: Any = ast.parse("try: pass\nexcept AssertionError: raise").body[0]
@@ -140,6 +143,16 @@ def report_replaced_tests(tree: ast.Module) -> None:
         functions = [node.name for node in body if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)]
         for name in {name for name in functions if name.startswith("test") and functions.count(name) > 1}:
             emit(TestReplaced(name))
+
+
+def report_early_exit(stop: SystemExit, path: str, text: str) -> None:
+    """If vLLM ends the process, the script's later asserts say nothing."""
+    frames = traceback.extract_tb(stop.__traceback__)
+    if frames[-1].filename.startswith(f"{order.package}/"):
+        reached = min((frame.lineno or 0 for frame in frames if frame.filename == path), default=0)
+        asserts = [node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Assert) and _is_real_assert(node)]
+        if later := [node.lineno for node in asserts if (node.end_lineno or node.lineno) >= reached]:
+            _tell("due", min(later))
 
 
 def watch_checks(tree: Any) -> Any:

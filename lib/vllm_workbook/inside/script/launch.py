@@ -9,7 +9,7 @@ from types import ModuleType
 
 from ..events import PytestStarted, emit
 from ..observe.errors import report
-from .checks import report_replaced_tests, watch_checks
+from .checks import report_early_exit, report_replaced_tests, watch_checks
 
 _PYTEST_OPTIONS = ["-p", "no:cacheprovider", "-p", "no:threadexception", "--tb=native", "-s", "-v"]
 _PYTEST_OPTIONS += ["-W", "ignore::pytest.PytestAssertRewriteWarning"]  # a warm parent has imported some plugins
@@ -27,6 +27,7 @@ def run_script(path: Path, text: str) -> None:
         tree = compile(text, str(path), "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
         exec(compile(watch_checks(tree), str(path), "exec", dont_inherit=True), vars(module))
     except SystemExit as stop:
+        report_early_exit(stop, str(path), text)
         if isinstance(stop.code, int) and stop.code and stop.code % 256 == 0:
             sys.exit(1)  # the system would report a count of 256 failures as none
         raise
