@@ -110,9 +110,13 @@ def test_a_fix_that_changes_nothing_relevant_fails_and_nbval_notices(tmp_path):
     assert nbval(LORA.notebook, root=tmp_path).returncode == 1
 
 
-def test_after_all_that_stock_is_untouched_and_still_reproduces_cold(tmp_path):
+def test_after_all_that_stock_is_untouched():
     for release in {defect.release for defect in defects().values()}:
         assert differences(build_of(release).package) == []
+
+
+@pytest.mark.full
+def test_the_users_own_interpreter_reproduces_it_cold(tmp_path):
     status, result = run(tmp_path, LORA.id, "--no-fix", "--cold", "--interpreter", f"0.30={build_of('0.30.0').python}")
     assert (status, result["verdict"]) == (1, "reproduced")
     assert {(arm["vllm"], arm["warm"]) for arm in result["arms"]} == {("0.30.0", False)}

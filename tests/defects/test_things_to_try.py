@@ -36,6 +36,7 @@ WITHOUT_TRIGGER = {
     "priority-poisons-cache": {"num_gpu_blocks_override=8,": "num_gpu_blocks_override=9,"},
     "lora-stale-kv": OWN_PATHS,
     "pool-partial-hit-stall": {'request("long", 255,': 'request("long", 224,'},
+    "async-self-preemption": {"5 * block + 20": "4 * block"},
 }
 
 

@@ -47,7 +47,9 @@ class Server:
 
     def health(self) -> int | None:
         """The status of /health, or None if nothing answers."""
-        return self._call("/health")[0]
+        # A server that has just been killed never answers, because its forked engine keeps the port open.
+        status = self._call("/health", timeout=2)[0]
+        return status if status or self._exited() else self._call("/health")[0]
 
     def metrics(self) -> dict[str, float]:
         """The samples of /metrics by name, summed over their labels."""
@@ -108,11 +110,11 @@ class Server:
                 self._output += data
                 del self._output[:-_OUTPUT_KEPT]
 
-    def _call(self, path: str, body: dict[str, Any] | None = None) -> tuple[int | None, str]:
+    def _call(self, path: str, body: dict[str, Any] | None = None, timeout: float = 120) -> tuple[int | None, str]:
         data = None if body is None else json.dumps(body).encode()
         request = urllib.request.Request(self.url + path, data, {"Content-Type": "application/json"})
         try:
-            with _direct.open(request, timeout=120) as response:
+            with _direct.open(request, timeout=timeout) as response:
                 return response.status, response.read().decode()
         except urllib.error.HTTPError as error:
             return error.code, error.read().decode()
