@@ -86,6 +86,7 @@ MAMBA_STEP = Hook(f"{_MAMBA}.ops.mamba_ssm", "selective_state_update", since="0.
 CPU_STREAMS = Hook("vllm.v1.worker.cpu.shm", "_StreamPlaceholder", since="0.28.0")
 BATCH_COPY = Hook("vllm.v1.simple_kv_offload.cuda_mem_ops", "_resolve_batch_memcpy", since="0.28.0")
 OFFLOADING_HANDLER = Hook("vllm.v1.kv_offload.cpu.gpu_worker", "SingleDirectionOffloadingHandler", since="0.28.0")
+OFFLOADING_WORKER = Hook("vllm.v1.kv_offload.cpu.spec", "CPUOffloadingSpec.create_worker", since="0.28.0")
 
 # In CPU mode these are told that the platform is a GPU.
 HYBRID_MODULES = {
@@ -95,7 +96,7 @@ HYBRID_MODULES = {
     f"{_MAMBA}.ops.ssu_dispatch",
     f"{_MAMBA}.short_conv",
 }
-OFFLOADING_SPEC = "vllm.v1.kv_offload.cpu.spec"
+OFFLOADING_SPEC = OFFLOADING_WORKER.module
 
 
 def hooks_of(version: str) -> list[Hook]:

@@ -19,6 +19,7 @@ def install() -> None:
     attach(compat.CPU_STREAMS, _complete_streams)
     attach(compat.BATCH_COPY, _copy_without_the_driver)
     attach(compat.OFFLOADING_HANDLER, _accept_a_cache_in_ram)
+    attach(compat.OFFLOADING_WORKER, _number_the_worker)
 
 
 def _copy(targets: Iterable[int], sources: Iterable[int], sizes: Iterable[int]) -> None:
@@ -55,3 +56,12 @@ def _accept_a_cache_in_ram(module: ModuleType) -> None:
     def _(start: Callable[..., None], *args: Any, **kwargs: Any) -> None:
         with mock.patch.object(torch.Tensor, "is_cuda", True, create=True):
             start(*args, **kwargs)
+
+
+def _number_the_worker(module: ModuleType) -> None:
+    """Older releases take a worker's rank from the number of its GPU."""
+
+    @wrap(module.CPUOffloadingSpec, "create_worker")
+    def _(create: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        with mock.patch.object(torch.accelerator, "current_device_index", torch.distributed.get_rank):
+            return create(*args, **kwargs)

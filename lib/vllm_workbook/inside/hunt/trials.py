@@ -58,7 +58,7 @@ class Trials:
         return fault
 
     def search(self, engine_args: dict[str, Any], count: int, seed: int = 0) -> tuple[str, list[dict[str, Any]]] | None:
-        """Draw workloads as `hunt` does, and shrink the first that fails.
+        """Draw workloads as `hunt` does, and shrink those that fail.
 
         Args:
             engine_args: Those that the engine starts with.
@@ -69,14 +69,21 @@ class Trials:
             What went wrong and the smallest requests that show it, or None.
         """
         rng, engine = Random(seed), Workload("full", engine_args, 0)
+        smallest = None
         for _ in range(count):
-            drawn = draw_requests(rng, engine)
-            plain = tuple(Request(*request[:5]) for request in drawn.requests)  # `drive` has no other features
+            plain = tuple(
+                Request(*request[:5]) for request in draw_requests(rng, engine).requests
+            )  # all that `drive` has
             workload = engine._replace(requests=plain)
-            if self.fault(_for_drive(workload)):
-                workload = shrink(workload, lambda each: bool(self.fault(_for_drive(each))), fewer_parts, lower_numbers)
-                return str(self.fault(_for_drive(workload))), _for_drive(workload)
-        return None
+            # Shrinking alone can get stuck with more requests than it takes.
+            if (smallest is None or len(plain) < len(smallest.requests)) and self._fails(workload):
+                smallest = shrink(workload, self._fails, fewer_parts, lower_numbers)
+        if smallest is None:
+            return None
+        return str(self.fault(_for_drive(smallest))), _for_drive(smallest)
+
+    def _fails(self, workload: Workload) -> bool:
+        return self.fault(_for_drive(workload)) is not None
 
 
 def _for_drive(workload: Workload) -> list[dict[str, Any]]:
