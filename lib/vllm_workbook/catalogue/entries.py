@@ -76,6 +76,12 @@ def defects() -> dict[str, Defect]:
     return {defect.id: defect for defect in sorted(found, key=lambda defect: defect.notebook.name)}
 
 
+def own_defect(name: str, title: str, release: str) -> Defect:
+    is_the_tutorial = name == "self-preemption"  # whose first release counted on async scheduling being off
+    older = {"engine": {"async_scheduling": False}} if is_the_tutorial else {}
+    return Defect(name, title, release, for_older_copies=older, is_catalogued=False)
+
+
 def find_defect(name: str) -> Defect:
     if name not in defects():
         raise unknown("defect", name, defects())

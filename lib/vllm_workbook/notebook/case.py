@@ -13,7 +13,7 @@ from ..builds.apply import apply_patches
 from ..builds.extras import extra_packages
 from ..builds.patches import read_patch
 from ..builds.upstream_tree import tidy_paths
-from ..catalogue.entries import VERDICT_ONLY, Defect, find_defect
+from ..catalogue.entries import VERDICT_ONLY, find_defect, own_defect
 from ..errors import InputError, unknown
 from ..experiment.experiment import Experiment
 from ..experiment.subjects import ScenarioSubject
@@ -83,7 +83,7 @@ class Case:
     ) -> None:
         if title and not (vllm and re.fullmatch(r"\w[\w .-]*", defect)):
             raise InputError("A defect of your own needs an id of letters, digits and dashes, and a build as `vllm`.")
-        self._defect = Defect(defect, title, str(vllm), is_catalogued=False) if title else find_defect(defect)
+        self._defect = own_defect(defect, title, str(vllm)) if title else find_defect(defect)
         if not isinstance(fix, bool):
             raise InputError(f"`fix` must be True or False, not {fix!r}.")
         if depth not in ("quick", "full"):
