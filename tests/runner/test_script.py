@@ -6,7 +6,8 @@ from tests.support import build_of, eventually
 from vllm_workbook.builds.sources import find
 from vllm_workbook.runner.devices import Device
 from vllm_workbook.runner.run import Setting, file_clock
-from vllm_workbook.runner.script import Script, ScriptRunner
+from vllm_workbook.runner.script import ScriptRunner
+from vllm_workbook.runner.source import Script
 from vllm_workbook.runner.site import OWN_PROCESS, bytecode_folder
 
 pytestmark = pytest.mark.build

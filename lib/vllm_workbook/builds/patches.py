@@ -3,7 +3,7 @@
 import codecs
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
@@ -62,6 +62,21 @@ def read_patch(path: Path) -> Patch:
     except OSError as error:
         raise InputError(f"Cannot read the patch {path}: {error.strerror}.") from None
     return parse_patch(path.name, raw)
+
+
+def patch_files(given: Sequence[str | Path]) -> list[Path]:
+    """A folder stands for its patches, in the order of their numbers."""
+    files = []
+    for path in (Path(each).expanduser() for each in given):
+        if not path.is_dir():
+            files.append(path)
+            continue
+        inner = [file for file in path.iterdir() if file.suffix.lower() in (".patch", ".diff")]
+        inner = [file for file in inner if not file.name.startswith(".") and file.name != "0000-cover-letter.patch"]
+        if not inner:
+            raise InputError(f"The folder {path} has no .patch or .diff file.")
+        files += sorted(inner, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(12), file.name))
+    return files
 
 
 def stored_names(patches: list[Patch]) -> list[str]:

@@ -14,6 +14,8 @@ from ..errors import InputError, SetupError
 from ..system.locations import DATA
 from .uv import uv
 
+_USE_A_CHECKOUT = "To run that very commit, clone vLLM and give --vllm FOLDER@COMMIT."
+
 
 @dataclass(frozen=True, order=True)
 class Release:
@@ -36,6 +38,8 @@ def find_release(text: str) -> Release:
     """Releases in the shipped table need no network. Only newer ones are looked up in the package index."""
     if text.strip().lower() == "latest":
         return _ask_index("vllm") or known_releases()[-1]
+    if text.strip().lower() in ("nightly", "main"):
+        raise InputError(f"{text} is not a release. The nearest is {known_releases()[-1]}. {_USE_A_CHECKOUT}")
     try:
         version = Version(re.sub(r"^\s*vllm\s*(==|[-@ ])\s*", "", text, flags=re.IGNORECASE))
     except InvalidVersion:
@@ -44,6 +48,9 @@ def find_release(text: str) -> Release:
             "'latest', FOLDER, FOLDER@REF, or the path of an interpreter that has vLLM."
         ) from None
     releases = known_releases()
+    if version.is_prerelease:
+        raise InputError(f"{version} is not a release. The nearest is {nearest_release(version)}. {_USE_A_CHECKOUT}")
+    version = Version(version.public)  # "+cu129" only names another wheel of it
     for release in releases:
         if release.version == version:
             return release
@@ -52,6 +59,14 @@ def find_release(text: str) -> Release:
     earlier = [str(release) for release in releases if release.version < version]
     later = [str(release) for release in releases if release.version > version]
     raise InputError(f"There is no vLLM release {version}. The nearest are {', '.join(earlier[-2:] + later[:2])}.")
+
+
+def nearest_release(version: Version) -> Release:
+    """The last one that is not after this version."""
+    releases = known_releases()
+    if version < Version("0.2"):  # a build from a clone with no tags
+        return releases[-1]
+    return max((release for release in releases if release.version <= version), default=releases[0])
 
 
 def find_releases(text: str) -> list[Release]:

@@ -41,11 +41,15 @@ def tidy_paths(given: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(paths))
 
 
-def lay_tests(source: Source, patches: list[Patch], paths: list[str], tree: Path) -> tuple[str, dict[str, bool]]:
+def lay_tests(source: Source | Path, patches: list[Patch], paths: list[str], tree: Path) -> tuple[str, dict[str, bool]]:
     """Says where they are from, and for each test file that the patches change, whether the change applied."""
     origin, changed = _copy(source, tree), dict[str, bool]()
     for diff in (diff for patch in patches for diff in patch.tests):
         applied = not diff.refusal and git_apply(tree, diff.for_git()).returncode == 0
+        is_there = (
+            not (applied or diff.refusal) and not git_apply(tree, diff.for_git(), "--reverse", "--check").returncode
+        )
+        applied = applied or is_there
         changed[diff.name] = changed.get(diff.name, True) and applied
     for file in (path.partition("::")[0] for path in paths):
         if not (tree / file).exists():
@@ -62,7 +66,10 @@ def check_tests(source: Source, patches: list[Patch], paths: list[str]) -> None:
         lay_tests(source, patches, paths, Path(scratch))
 
 
-def _copy(source: Source, tree: Path) -> str:
+def _copy(source: Source | Path, tree: Path) -> str:
+    if isinstance(source, Path):
+        _copy_folder(source, tree)
+        return f"the checkout {source.name}"
     while isinstance(source, Amended):
         source = source.base
     if isinstance(source, Checkout):

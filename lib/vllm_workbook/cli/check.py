@@ -7,12 +7,13 @@ from typing import Any
 from ..builds.sources import find, label_of, name_of, obtain
 from ..errors import InputError, SetupError
 from ..experiment.fix import SAME_BUILDS
+from ..experiment.locating import Located
 from ..judging.verdict import exit_status
 from ..notebook.check import check_options
 from ..results.folders import REPLACED, claim
 from ..results.result import Result
 from ..runner.devices import survey
-from ..runner.script import Script
+from ..runner.staging import Staging
 from ..system.locations import PACKAGE
 from ..system.progress import progress
 from .again import Option, command_line
@@ -23,7 +24,7 @@ from .upstream_cell import add_upstream_tests
 
 @dataclass(frozen=True)
 class CheckOptions:
-    script: Path
+    script: Path | None
     arguments: tuple[str, ...]
     vllm: str
     patches: tuple[str, ...]
@@ -33,6 +34,10 @@ class CheckOptions:
     symptom: str | None
     repeat: int
     trace: bool
+    serve: str | None
+    miniature: bool
+    replies: tuple[str, ...]
+    packages: tuple[str, ...]
     out: Path
     device: str | None
     timeout: float | None
@@ -40,12 +45,14 @@ class CheckOptions:
 
 def check_script(options: CheckOptions) -> int:
     check_options(options.symptom, options.repeat, options.patches + options.pull_requests, options.fixed)
-    script = Script.read(options.script, options.arguments, Path.cwd())
-    if any(script.path.resolve().is_relative_to(options.out.resolve() / name) for name in REPLACED):
-        raise InputError(f"{options.script} is part of the results that this run would replace. Choose another --out.")
+    staging = Staging(options.serve, options.miniature, options.replies, options.packages)
+    located = Located(options.script, options.arguments, Path.cwd(), staging)
     survey(options.device or "auto")
     source, other = find(options.vllm), find(options.fixed) if options.fixed else None
     patches = gather_patches(options.patches, options.pull_requests)
+    script = located.read(other or source, patches)
+    if any(script.path.resolve().is_relative_to(options.out.resolve() / name) for name in REPLACED):
+        raise InputError(f"{options.script} is part of the results that this run would replace. Choose another --out.")
     patched = Patched(source, patches)
     if other is not None and other == source:
         raise InputError(SAME_BUILDS)
@@ -55,20 +62,25 @@ def check_script(options: CheckOptions) -> int:
         ("--vllm", name_of(source)),
         *(("--patch", patch.name) for patch in patches),
         ("--fixed", other and name_of(other)),
+        ("--serve", options.serve),
+        ("--miniature", options.miniature),
+        *(("--reply", [reply]) for reply in options.replies),
+        *(("--with", package) for package in options.packages),
         ("--symptom", options.symptom),
         ("--timeout", options.timeout),
         ("--repeat", options.repeat if options.repeat > 1 else None),
         ("--trace", options.trace),
         ("--upstream-tests", tests),
     ]
-    command = command_line("check", [script.path.name], again, script.arguments)
-    blank = Result(defect="check", title=script.path.name, command=command)
+    name = script.name + script.selection if script.has_client else "the server"
+    command = command_line("check", [name] if script.has_client else [], again, script.arguments)
+    blank = Result(defect="check", title=name, command=command)
 
     from .execute import execute, finish, read_notebook
 
     folder = claim(options.out)
     blank.save(folder)
-    progress.print(f"{script.path.name} on vLLM {label_of(source)}")
+    progress.print(f"{name} on vLLM {label_of(source)}")
     try:
         patched.stock()
         if other:
@@ -77,9 +89,9 @@ def check_script(options: CheckOptions) -> int:
         result = finish(folder, blank, str(error))
     else:
         parameters: dict[str, Any] = {
-            "script": str(script.path),
+            "script": options.script and str(options.script),
             "arguments": list(script.arguments),
-            "cwd": str(script.cwd),
+            "cwd": str(Path.cwd()),
             "vllm": name_of(source),
             "patches": copy_patches(patches, folder),
             "fixed": other and name_of(other),
@@ -87,7 +99,9 @@ def check_script(options: CheckOptions) -> int:
             "repeat": options.repeat,
             "trace": options.trace,
         }
-        parameters |= {name: value for name in ("device", "timeout") if (value := getattr(options, name))}
+        optional = ("device", "timeout", "serve", "miniature", "replies", "packages")
+        given = {name: value for name in optional if (value := getattr(options, name))}
+        parameters |= {name: list(value) if isinstance(value, tuple) else value for name, value in given.items()}
         notebook = read_notebook(PACKAGE / "cli/templates/check.ipynb")
         notebook.cells = [
             cell for cell in notebook.cells if options.trace or "trace" not in cell.metadata.get("tags", [])

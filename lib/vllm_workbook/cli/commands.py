@@ -181,7 +181,7 @@ def run(
 
 
 @workbook.command(cls=_TakesPaths)
-@click.argument("script", type=Path)
+@click.argument("script", type=Path, required=False)
 @click.argument("arguments", nargs=-1, metavar="[-- ARGUMENT...]")
 @click.option("--vllm", required=True, metavar="BUILD", help=_BUILD)
 @_patch
@@ -189,6 +189,10 @@ def run(
 @click.option("--fixed", metavar="BUILD", help="Another build to take as the fix.")
 @_upstream_tests
 @_symptom
+@click.option("--serve", metavar="COMMAND", help="Start this `vllm serve` command first. The script is its client.")
+@click.option("--miniature", is_flag=True, help="Stand a small model with random weights in for each one named.")
+@click.option("--reply", "replies", multiple=True, metavar="TEXT", help="What the model says. May be repeated.")
+@click.option("--with", "packages", multiple=True, metavar="PACKAGE", help="Add a package, or one of vLLM's extras.")
 @click.option("--repeat", type=int, default=1, metavar="N", help="Run each arm N times, for a race.")
 @click.option("--trace", is_flag=True, help="Record each scheduler step, and check the invariants.")
 @click.option("--out", type=Path, default="out", metavar="DIR", help="Where the results go (out).")
@@ -196,7 +200,7 @@ def run(
 @_timeout
 @_cold
 def check(**options: Any) -> None:
-    """Run a script or pytest file on stock vLLM and on a fix.
+    """Run a Python script, a shell script or a test on stock vLLM and on a fix.
 
     The script is healthy when it exits 0. Exit status 125 means that it could not judge.
     """

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ..builds.apply import apply_patches
 from ..builds.build import Build
-from ..builds.patches import Patch, read_patch, stored_names
+from ..builds.patches import Patch, patch_files, read_patch, stored_names
 from ..builds.pull_request import fetch_pull_request, pull_request_number
 from ..builds.sources import Source, is_at_hand, obtain
 from ..builds.support import moved_hooks, untested
@@ -18,7 +18,7 @@ from ..system.progress import progress
 def gather_patches(files: Sequence[str], pull_requests: Sequence[str]) -> list[Patch]:
     """Pull requests first, so that a file can amend one."""
     numbers = [pull_request_number(text) for text in pull_requests]
-    own = [read_patch(Path(file)) for file in files]
+    own = [read_patch(file) for file in patch_files(files)]
     for number in numbers:
         progress.print(f"Fetching pull request {number}. This runs its code on your machine, with your rights.")
     return [*map(fetch_pull_request, numbers), *own]

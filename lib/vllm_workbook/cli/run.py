@@ -15,7 +15,7 @@ from ..catalogue.parameters import declared, parse
 from ..errors import InputError, SetupError, unknown
 from ..inside.compat import release_of
 from ..judging.verdict import exit_status
-from ..notebook.models import chosen_adapters, chosen_model
+from ..notebook.models import MINIATURE, chosen_adapters, chosen_model
 from ..results.folders import claim, reserve
 from ..results.result import Result
 from ..results.summary import Entry, refuse_foreign_summary
@@ -170,8 +170,9 @@ def _fetch_models(plan: Plan) -> None:
     chosen_adapters(parameters.get("adapters", []), model, plan.defect)
 
     def anchored(name: str) -> str:  # the notebook runs in another folder
-        folder = Path(name).expanduser()
-        return str(folder.absolute()) if name not in ("tiny", "upstream") and folder.is_dir() else name
+        prefix = MINIATURE if name.startswith(MINIATURE) else ""
+        folder = Path(name.removeprefix(prefix)).expanduser()
+        return f"{prefix}{folder.absolute()}" if name not in ("tiny", "upstream") and folder.is_dir() else name
 
     if "model" in parameters:
         parameters["model"] = anchored(model)

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from ..runner.script import Script, ScriptRunner
+from ..runner.script import ScriptRunner
+from ..runner.source import Script
 from .subjects import ScriptSubject
 
 _TEXT = """\

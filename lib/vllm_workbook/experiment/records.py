@@ -7,11 +7,11 @@ from pathlib import Path
 
 from ..builds.build import Build
 from ..builds.patches import Patch, stored_names
-from ..inside.events import BuildSeen, Overridden, StandInUsed, TraceFailed
+from ..inside.events import BuildSeen, Exchanged, MiniatureUsed, Overridden, StandInUsed, TraceFailed
 from ..judging.causes import with_next_step
 from ..judging.verdict import Decision
 from ..results.redact import hide_own_secrets, redact_tree, redactor
-from ..results.result import ArmRecord, PatchRecord, Result
+from ..results.result import ArmRecord, Exchange, PatchRecord, Result
 from ..results.run import Run
 from ..system.files import sha256_of
 
@@ -59,6 +59,11 @@ class Records:
         arm.seconds, arm.warm, arm.hash_seed = round(ran.seconds, 1), ran.warm, ran.hash_seed
         arm.stand_ins = sorted({used.name for used in ran.all(StandInUsed)})
         arm.overrides = sorted({change.what for change in ran.all(Overridden)})
+        arm.exchanges = [Exchange(**each._asdict()) for each in ran.all(Exchanged)]
+        arm.miniatures = {self.clean(model): what for model, what in ran.all(MiniatureUsed)}
+        for model, what in arm.miniatures.items():
+            if (caveat := f"In place of {model}, there ran {what}.") not in self.result.caveats:
+                self.result.caveats.append(caveat)
         if self.result.script is None:
             arm.value = ran.value if len(str(ran.value)) <= _VALUE_IN_RESULT else "(too long to store)"
         if trace and trace.exists() and not ran.has(TraceFailed):

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ..builds.build import Build
@@ -15,8 +15,9 @@ from ..results.run import Run
 from ..runner.devices import Device
 from ..runner.job import Job
 from ..runner.run import Setting, run_job
-from ..runner.script import Script, ScriptRunner
+from ..runner.script import ScriptRunner
 from ..runner.site import script_settings
+from ..runner.source import Script
 
 
 def _digest(*parts: object) -> str:
@@ -81,8 +82,12 @@ class ScriptSubject:
         return device
 
     def question(self, device: Device, patched: frozenset[str]) -> Question:
-        text = " ".join([self.script.text, *self.script.arguments, *self.runner.neighbours().values()])
-        return Question(True, self.symptom, None, device.kind, patched, text)
+        script = self.script
+        text = " ".join([script.text, *script.arguments, *self.runner.neighbours().values()])
+        question = Question(True, self.symptom, None, device.kind, patched, text, script.is_shell)
+        if script.staging.serve:
+            question = replace(question, server="with a client" if script.has_client else "alone")
+        return replace(question, has_replies=bool(script.staging.replies))
 
     def run(self, setting: Setting) -> Run:
         return self.runner.run(setting)

@@ -15,15 +15,19 @@ from ..results.failures import Failure
 from ..results.result import Role, UpstreamRecord
 from ..results.run import Run
 from ..runner.run import Setting
-from ..runner.script import Script, ScriptRunner
+from ..runner.script import ScriptRunner
+from ..runner.source import Script
+from ..runner.staging import Staging
 from .experiment import Experiment
+from .locating import TEST_PACKAGES
 
 _EXCUSES = ("cpu-mode", "needs-gpu", "machine", "no-model", "workbook")
 _MISFITS = ("interface", "missing-module", "script-error", "not-found")
-_PACKAGES = ("pytest", "pytest-asyncio", "tblib")  # what vLLM's conftest.py needs
 
 
-def run_upstream_tests(experiment: Experiment, fixed: Build, source: Source, paths: list[str]) -> UpstreamRecord:
+def run_upstream_tests(
+    experiment: Experiment, fixed: Build, source: Source, paths: list[str], packages: tuple[str, ...] = ()
+) -> UpstreamRecord:
     """`source` is the build whose tests these are. The patches' changes to them are in both runs."""
     record, records = UpstreamRecord(paths=paths, origin=""), experiment.records
 
@@ -32,7 +36,8 @@ def run_upstream_tests(experiment: Experiment, fixed: Build, source: Source, pat
             tree = Path(scratch)
             record.origin, record.changed_files = lay_tests(source, experiment.fix.applied, paths, tree)
             options = ("--continue-on-collection-errors", "--rootdir", scratch, *paths[1:])
-            runner = ScriptRunner(Script(tree / paths[0], "", options, tree, test_packages=_PACKAGES), warm=False)
+            script = Script(tree / paths[0], "", options, tree, TEST_PACKAGES, staging=Staging(packages=packages))
+            runner = ScriptRunner(script, warm=False)
             log = records.new_log(f"{role} upstream tests")
             ran = runner.run(Setting(build, experiment.device, log, experiment.timeout))
         record.logs.append(records.keep_log(log))

@@ -59,6 +59,9 @@ class Hook(NamedTuple):
 ENGINE_START = Hook("vllm.v1.engine.core", "EngineCore.__init__")
 ENGINE_CONFIG = Hook("vllm.engine.arg_utils", "EngineArgs.create_engine_config")
 SCHEDULE = Hook("vllm.v1.core.sched.scheduler", "Scheduler.schedule")
+TAKE_OUTPUT = Hook(SCHEDULE.module, "Scheduler.update_from_output")
+OLD_PLACEHOLDER = Hook("vllm.utils", "PlaceholderModule", before="0.11.1")
+PLACEHOLDER = Hook("vllm.utils.import_utils", "PlaceholderModule", since="0.11.1")
 ACTIVATE_ADAPTERS = Hook("vllm.lora.worker_manager", "WorkerLoRAManager.set_active_adapters")
 CACHE_PLANS = Hook("vllm.v1.executor.abstract", "Executor.initialize_from_config")
 MESSAGE_QUEUE = Hook("vllm.distributed.device_communicators.shm_broadcast", "MessageQueue.__init__")
@@ -171,6 +174,7 @@ def call_planner(config: Any, stages: list[dict[str, Any]], memory: list[int]) -
 _HOMES = {
     "FlexibleArgumentParser": ["vllm.utils.argparse_utils", "vllm.utils"],
     "make_arg_parser": [f"vllm.entrypoints.{folder}.cli_args" for folder in ("common", "launchers", "openai")],
+    "cached_tokenizer_from_config": ["vllm.tokenizers.registry", "vllm.transformers_utils.tokenizer"],
     "ServeSubcommand": ["vllm.entrypoints.cli.serve"],
 }
 

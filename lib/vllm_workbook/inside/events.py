@@ -185,6 +185,56 @@ class GpuGuard(NamedTuple):
     calls_before: int = 0  # the host counts these
 
 
+# A shell script. watch.bash writes these.
+
+
+class CommandMissing(NamedTuple):
+    name: str
+
+
+class CommandFailed(NamedTuple):
+    line: int
+    status: int
+    name: str
+
+
+class CurlEnded(NamedTuple):
+    status: int
+
+
+# A server, and the model behind it
+
+
+class ServerSeen(NamedTuple):
+    state: Literal["listening", "never started", "lost"]
+
+
+class Exchanged(NamedTuple):
+    method: str
+    path: str
+    request: str
+    status: int  # for a stream that ends in an error, that error's code
+    response: str
+
+
+class ReplyGiven(NamedTuple):
+    state: Literal["begun", "cut short", "refused"]
+
+
+class MiniatureUsed(NamedTuple):
+    model: str
+    description: str
+
+
+class ModelRefused(NamedTuple):
+    cause: Literal["no-model", "too-large", "no-miniature"]
+    why: str
+
+
+class PackageMissing(NamedTuple):
+    why: str
+
+
 # pytest
 
 

@@ -20,9 +20,11 @@ from ..inside.events import (
 )
 from ..results.result import ArmRecord, Outcome, Survived
 from ..results.run import Run
+from . import reports
 from .blame import Question, lost_contact
 from .causes import CAUSES, Kind
-from .runs import Finding, judge_run, lost_errors
+from .finding import Finding
+from .runs import judge_run, lost_errors
 
 _SHUTTING_DOWN = ("KeyboardInterrupt", "CancelledError", "SystemExit", "GeneratorExit")
 _SLIPS = ("NameError", "UnboundLocalError", "AttributeError", "TypeError")  # no fix means to raise these
@@ -53,9 +55,10 @@ def judge_arm(arm: ArmRecord, run: Run, log: str, question: Question) -> None:
         arm.skipped_check = "none of its asserts ran"
     elif due := _check_lines(run, "due") - made:
         arm.skipped_check = f"the assert on line {min(due)} never ran, because its loop was empty or vLLM exited first"
-    arm.checks_nothing = not checks.can_fail and question.symptom is None
+    arm.checks_nothing = not checks.can_fail and question.symptom is None and question.server != "alone"
     arm.survived = _survived(run, question)
-    arm.left_out = _left_out(run, arm) + _never_awaited(log, question) if finding.cause == "passed" else []
+    if finding.cause == "passed":
+        arm.left_out = _left_out(run, arm) + _never_awaited(log, question) + reports.left_out(run, question)
     arm.warning = _warning(run, arm, finding, question)
 
 
@@ -118,6 +121,8 @@ def _warning(run: Run, arm: ArmRecord, finding: Finding, question: Question) -> 
         return ""
     if hook := run.first(HookFailed):
         return f"one of the workbook's hooks failed on {hook.detail}"
+    if about_the_server := reports.warning(run):
+        return about_the_server
     if question.symptom is not None:
         return ""
     advice = "if that is the defect, name it with --symptom"

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from ..inside.script.checks import ASKS_FOR_GPU
 from ..inside.serving.server import BadStatus
@@ -19,7 +19,8 @@ _MESSAGES = [
         r"|active drivers|(not|n't|un) ?(currently )?(support|implement|avail)\w*\b.{0,60}\b(CPU|cpu)\b"
         r"|\b(CPU|cpu)\b.{0,60}(not|n't) (support|implement)"
         r"|only (supported|available) (on|for|with) (CUDA|NVIDIA|GPU)|requires? (a |an )?(CUDA|NVIDIA|GPU)"
-        r"|InterpreterError|Available memory on node|Failed to infer device type|Failed to find a kernel",
+        r"|InterpreterError|Available memory on node|Failed to infer device type|Failed to find a kernel"
+        r"|[Uu]nsupported (platform|device)|not supported on (this|the current) (platform|device)",
     ),
     (
         "machine",
@@ -57,6 +58,9 @@ class Question:
     device: str = "cpu"
     patched: frozenset[str] = frozenset()  # the files that the fix changes
     text: str = ""  # the source and the arguments
+    is_shell: bool = False
+    server: Literal["its own", "with a client", "alone"] = "its own"  # the other two come from --serve
+    has_replies: bool = False
 
 
 def lost_contact(failure: Failure) -> bool:
@@ -112,11 +116,16 @@ def _blame_check(failure: Failure, question: Question) -> str:
     return "own-check"
 
 
-def _surroundings(failure: Failure, question: Question) -> str | None:
-    text = "\n".join([f"{failure.type}: {failure.message}", *failure.causes])
+def blame_message(text: str, question: Question) -> str | None:
     for cause, pattern in _MESSAGES:
         if (cause != "cpu-mode" or question.device == "cpu") and re.search(pattern, text):
             return cause
+    return None
+
+
+def _surroundings(failure: Failure, question: Question) -> str | None:
+    if cause := blame_message("\n".join([f"{failure.type}: {failure.message}", *failure.causes]), question):
+        return cause
     if failure.owner == "workbook":
         return "workbook"
     if question.device != "cpu":

@@ -49,14 +49,44 @@ CAUSES = {
         "a tiny known-good engine fails to start in the same way",
         "Run `vllm-workbook doctor`, and look at the machine's driver, memory and /dev/shm.",
     ),
+    "server-not-started": Cause(
+        Kind.UNPROVEN, "the server did not start, so no request was tried", f"Mend its command. {_NAME_IT}"
+    ),
+    "misdirected": Cause(
+        Kind.UNPROVEN, "a request went astray", f"Check its path, its model's name and its key. {_NAME_IT}"
+    ),
+    "miniature": Cause(
+        Kind.UNPROVEN, "the model's own code failed, and the miniature may be why", f"Try the real model. {_NAME_IT}"
+    ),
+    "random-weights": Cause(
+        Kind.UNPROVEN,
+        "a check failed, and it may rest on what random weights said",
+        f"Dictate the answer with --reply. {_NAME_IT}",
+    ),
+    "no-server": Cause(
+        Kind.NOT_VLLMS,
+        "no server answered",
+        "Give the server's command with --serve. A script that starts its own must wait for /health.",
+    ),
+    "no-request": Cause(
+        Kind.NOT_VLLMS,
+        "the server got no request",
+        "Give the client the server's port. A shell script must start its server in the background, or use --serve.",
+    ),
+    "missing-command": Cause(Kind.NOT_VLLMS, "a command is missing", "Install it, or do without it."),
+    "reply-refused": Cause(
+        Kind.NOT_VLLMS, "the request's grammar does not allow the dictated reply", "Give a --reply that it allows."
+    ),
+    "too-large": Cause(Kind.NOT_VLLMS, "the model does not fit this machine", "Give --miniature."),
+    "no-miniature": Cause(
+        Kind.NOT_VLLMS, "no miniature could be made", "Name a small model of the same family, without --miniature."
+    ),
     "interface": Cause(
         Kind.NOT_VLLMS,
         "it does not fit this release's interface",
         "Use only what stock has, or choose the release that it was written for.",
     ),
-    "missing-module": Cause(
-        Kind.NOT_VLLMS, "a module is missing", "Do without it, or give --vllm an interpreter that has it."
-    ),
+    "missing-module": Cause(Kind.NOT_VLLMS, "a module is missing", "Add its package with --with, or do without it."),
     "script-error": Cause(Kind.NOT_VLLMS, "the script itself fails", "Mend that line."),
     "usage": Cause(Kind.NOT_VLLMS, "the script refused its arguments", "Give them after --."),
     "declined": Cause(Kind.NOT_VLLMS, "it said that it could not judge", "Its log should say what it lacks."),
@@ -64,7 +94,11 @@ CAUSES = {
         Kind.NOT_VLLMS, "pytest could not run the tests", "Make at least one test run here; the log says what stops it."
     ),
     "needs-gpu": Cause(Kind.NOT_VLLMS, "it asks for a GPU", "Remove that condition, or run it on a GPU."),
-    "cpu-mode": Cause(Kind.NOT_VLLMS, "CPU mode cannot run this", "Run it on a GPU, or leave that feature out."),
+    "cpu-mode": Cause(
+        Kind.NOT_VLLMS,
+        "CPU mode cannot run this",
+        "Run it on a GPU, or leave that feature out. --miniature leaves out quantisation.",
+    ),
     "machine": Cause(
         Kind.NOT_VLLMS,
         "this machine cannot run it",
@@ -72,7 +106,9 @@ CAUSES = {
     ),
     "killed": Cause(Kind.NOT_VLLMS, "a process was killed", "Free some memory, or use a smaller model."),
     "no-model": Cause(
-        Kind.NOT_VLLMS, "a model could not be fetched", "Check its name and the network. A gated model needs HF_TOKEN."
+        Kind.NOT_VLLMS,
+        "a model could not be fetched",
+        "Check its name and the network. A gated model needs HF_TOKEN. With --miniature, no weights are fetched.",
     ),
     "workbook": Cause(
         Kind.NOT_VLLMS,
@@ -86,7 +122,9 @@ CAUSES = {
         "Start children with sys.executable, without -I or -E, and leave them PYTHONPATH.",
     ),
     "not-called": Cause(
-        Kind.NOT_VLLMS, "it never called vLLM", "Make it call vLLM's code before it checks; an import is not enough."
+        Kind.NOT_VLLMS,
+        "it never called vLLM",
+        "Make it call vLLM's code before it checks; an import is not enough. A client needs --serve.",
     ),
     "output-too-long": Cause(Kind.NOT_VLLMS, "the output is too long to search for the symptom", "Make it print less."),
     "stopped": Cause(Kind.NO_EVIDENCE, "the run stopped early", "Remove that obstacle, and run it again."),

@@ -77,6 +77,13 @@ def same_files(fixed: ArmRecord, failing: Sequence[ArmRecord]) -> Gap | None:
     return _shared(min(differences, key=len, default=set()))
 
 
+def same_miniatures(pair: Pair) -> Gap | None:
+    stock, fixed = pair.failing[0].miniatures, pair.fixed[0].miniatures
+    if differing := [model for model in stock.keys() & fixed.keys() if stock[model] != fixed[model]]:
+        return Gap("unpaired", f"The two builds' libraries made different miniatures of {differing[0]}.")
+    return None
+
+
 def _shared(files: set[tuple[str, str]]) -> Gap | None:
     if not files:
         return None

@@ -2,7 +2,7 @@
 
 import re
 import signal
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from ..inside.events import (
     CacheCapped,
@@ -17,31 +17,17 @@ from ..inside.events import (
     TestsCollected,
     UsageRefused,
 )
-from ..results.failures import Failure
 from ..results.output import tidy
 from ..results.run import Run, Sighting
+from . import reports
 from .blame import Question, blame, lost_contact
 from .causes import CAUSES, Kind
 from .expectations import Raises, Stalls, WrongAnswer, mismatches
+from .finding import Finding
 
 TIMEOUT = "timeout"  # as a script's symptom, means a hang
 _CANNOT_JUDGE = 125
 _SURROUNDINGS = ("cpu-mode", "machine", "workbook")  # these spoil a run even if it carries on
-
-
-@dataclass(frozen=True)
-class Finding:
-    cause: str
-    detail: str
-    failure: Failure | None = None
-    named: bool | None = None  # whether it is the symptom that was named; None if any failure would do
-    called: bool = False
-
-    @property
-    def signature(self) -> str:
-        if self.failure:
-            return self.failure.signature
-        return self.detail.partition(" after: ")[0] if self.cause in ("own-check", "crash") else self.cause
 
 
 def judge_run(run: Run, log: str, question: Question) -> Finding:
@@ -49,12 +35,12 @@ def judge_run(run: Run, log: str, question: Question) -> Finding:
         return Finding(run.ending, run.detail)
     if run.status == -signal.SIGKILL:  # from outside, usually from the kernel when memory runs out
         return Finding("killed", run.detail)
-    finding = _explain(run, log, question)
+    finding = reports.reconsider(_explain(run, log, question), run, question)
     raised_in_vllm = finding.failure is not None and finding.failure.owner == "vllm"
     finding = replace(finding, called=bool(run.calls) or raised_in_vllm)
     if CAUSES[finding.cause].kind is Kind.NOT_VLLMS:
         return finding
-    finding = _against_symptom(finding, log, question)
+    finding = _against_symptom(finding, log + reports.responses(run), question)
     if finding.cause == "passed":
         return finding
     if hook := run.first(HookFailed):
@@ -107,6 +93,8 @@ def _ending(run: Run, log: str, question: Question) -> Finding:
     detail = f"exit status {run.value}" + (f" after: {last_line}" if last_line and run.value else "")
     if run.value == _CANNOT_JUDGE:
         return Finding("declined", detail)
+    if trouble := reports.server_trouble(run, question):
+        return trouble
     if run.has(PytestStarted):
         results = {test.result for test in run.all(TestEnded)}
         if run.value in (0, 5) and "passed" not in results:

@@ -98,6 +98,8 @@ class _Judge:
         if not fix_in_play:
             return "reproduced", self._failing_stock(pairs[0])
         self._check_cure(pairs)
+        for pair in pairs:
+            _require(evidence.same_miniatures(pair))
         self._check_proof(pairs)
         return "fix-confirmed", self._cured(pairs[0])
 
@@ -131,12 +133,17 @@ class _Judge:
             return f"Stock is healthy, and it was seen that {next(iter(first.preconditions))}."
         if not self.is_script:
             return "Stock is healthy. The scenario states no precondition, so it may never have reached a trigger."
-        if first.checks_nothing:
+        if first.checks_nothing and first.exchanges:
+            though = f", though {first.warning}" if first.warning else ""
+            reason = f"The server stayed up and gave no 5xx{though}. If an answer is wrong, name it with --symptom."
+        elif first.checks_nothing:
             reason = (
                 "Stock exited 0, but the script checks nothing. Add an assert, or name wrong output with --symptom."
             )
         else:
             reason = f"Stock is healthy, though {first.warning}." if first.warning else "Stock is healthy."
+        if first.miniatures:
+            reason += " This ran on a miniature, and the real weights may matter."
         if first.device == "cpu":
             reason += " This ran on CPU, where a defect in a GPU kernel cannot show."
         return reason
@@ -219,6 +226,9 @@ class _Judge:
         if self.result.upstream_tests:
             count = sum(record.passing for record in self.result.upstream_tests)
             reason += f" It breaks none of the {count} upstream tests that were tried and pass on stock."
+        if mended := [test for record in self.result.upstream_tests for test in record.mended]:
+            more = f" and {len(mended) - 3} more" if len(mended) > 3 else ""
+            reason += f" It mends {', '.join(mended[:3])}{more}."
         return reason
 
 

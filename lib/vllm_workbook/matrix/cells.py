@@ -14,7 +14,7 @@ from ..catalogue.entries import VERDICT_ONLY, defects, find_defect_or_notebook
 from ..catalogue.parameters import declared
 from ..errors import InputError, SetupError
 from ..results.result import Result
-from ..runner.script import Script
+from ..runner.source import Script
 from ..runner.warm import must_start_cold
 from ..system.lifetime import dies_with_us
 

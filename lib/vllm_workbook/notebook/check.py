@@ -2,22 +2,26 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..builds.build import Build
-from ..builds.patches import read_patch
+from ..builds.patches import patch_files, read_patch
 from ..builds.sources import find
 from ..builds.upstream_tree import tidy_paths
 from ..errors import InputError
 from ..experiment.experiment import Experiment
+from ..experiment.locating import Located
 from ..experiment.subjects import ScriptSubject
 from ..experiment.upstream_tests import run_upstream_tests
 from ..report import cards, excerpts
 from ..report.trace import empty_trace, read_trace
 from ..results.output import difference
 from ..results.result import ArmRecord, Role, ScriptRecord
-from ..runner.script import Script, ScriptRunner
+from ..runner.script import ScriptRunner
+from ..runner.source import Script
+from ..runner.staging import Staging
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -35,13 +39,22 @@ def check_options(symptom: str | None, repeat: int, patches: Sequence[object], f
         raise InputError(f"The symptom {symptom!r} is not a regular expression: {error}.") from None
 
 
+def _several(texts: Sequence[str]) -> tuple[str, ...]:
+    return (texts,) if isinstance(texts, str) else tuple(texts)
+
+
+def _title_of(script: Script) -> str:
+    return script.path.name + script.selection if script.has_client else "the server's start"
+
+
 class Check:
     """A script on stock and on a fix, as `vllm-workbook check` runs it. Call `stock`, `fixed` and `verdict`.
 
     The script and the patches are read afresh for each step. A change to them drops the earlier runs.
 
     Args:
-        script: A script or pytest file that exits 0 on a healthy vLLM.
+        script: A Python script, shell script or pytest file that exits 0 on a healthy vLLM. "FILE::TEST" picks a
+            test. With `serve`, it is the client, and None only asks whether the server starts.
         vllm: A release such as "0.30.0", "latest", a checkout, or the path of an interpreter.
         arguments: The script's own arguments.
         cwd: The folder in which it runs.
@@ -52,11 +65,15 @@ class Check:
         device: "auto", "cpu" or "cuda". "auto" takes CUDA if it works here.
         timeout: The time limit of each run, in seconds.
         trace: Whether to record every scheduler step.
+        serve: The command of a server to start before the script, such as "vllm serve MODEL".
+        miniature: Whether a small model with random weights stands in for each one that is named.
+        replies: What the model says to each request in turn. The last serves for all that follow.
+        packages: Packages to add to both arms, such as "soundfile" or "vllm[audio]".
     """
 
     def __init__(
         self,
-        script: str | Path,
+        script: str | Path | None,
         *,
         vllm: str,
         arguments: Sequence[str] = (),
@@ -68,29 +85,52 @@ class Check:
         device: str = "auto",
         timeout: float = 600,
         trace: bool = False,
+        serve: str | None = None,
+        miniature: bool = False,
+        replies: Sequence[str] = (),
+        packages: Sequence[str] = (),
     ) -> None:
         check_options(symptom, repeat, patches, fixed)
-        read = Script.read(Path(script), tuple(arguments), Path(cwd).expanduser().absolute())
-        for path in patches:
-            read_patch(Path(path))  # before a slow install
+        staging = Staging(serve, miniature, _several(replies), _several(packages))
+        self._located = Located(
+            None if script is None else Path(script), tuple(arguments), Path(cwd).expanduser().absolute(), staging
+        )
+        self._patches = [file.absolute() for file in patch_files(patches)]
         other = find(fixed) if fixed else None
+        self._tests_from = other or find(vllm)
+        read = self._read()  # before a slow install
         self._repeat, self._traced = repeat, trace
         self._runs_again = repeat > 1 or bool(patches or other)
         self._subject = ScriptSubject(ScriptRunner(read, warm=self._runs_again), symptom)
-        experiment = Experiment("check", f"{read.path.name} on vLLM", vllm, device, timeout, most_gpus=None)
+        experiment = Experiment("check", f"{_title_of(read)} on vLLM", vllm, device, timeout, most_gpus=None)
         self._experiment, self._result = experiment, experiment.result
         self._result.title += f" {experiment.stock.label}"
-        self._result.script = ScriptRecord(name=read.path.name, arguments=list(arguments), symptom=symptom)
-        self._tests_from = other or experiment.source
+        self._result.script = ScriptRecord(
+            name=read.name,
+            arguments=list(arguments),
+            symptom=symptom,
+            is_shell=read.is_shell,
+            selection=read.selection,
+            **asdict(staging),
+        )
+        if staging.replies:
+            self._result.caveats.append("What the model says was dictated, token by token, in place of its own answer.")
         if other is not None:
             experiment.take_build(other)
         else:
-            experiment.take_patches([Path(path) for path in patches])
+            experiment.take_patches(self._patches)
+        for build in filter(None, (experiment.stock, experiment.fix.other)):
+            if folder := staging.packages_for(build):
+                added = sorted(path.stem for path in folder.glob("*.dist-info"))
+                self._result.environment["Added packages"] = ", ".join(added) or "none: the build has them"
 
     def script(self) -> cards.Card:
         """Show the script."""
         self._follow_edits()
-        return excerpts.python_file(self._subject.script.path.name, self._subject.script.text)
+        script, staging = self._subject.script, self._subject.script.staging
+        shown = [excerpts.python_file("the server", staging.serve)] if staging.serve else []
+        shown += [excerpts.python_file("the model is made to say", reply) for reply in staging.replies]
+        return cards.joined([*shown, excerpts.python_file(script.name + script.selection, script.text)])
 
     def patch(self) -> cards.Card:
         """Show the fix."""
@@ -101,6 +141,8 @@ class Check:
 
     def stock(self) -> cards.Card:
         """Run the script on stock. This replaces any earlier runs."""
+        if self._result.arms:
+            self._located.forget()
         self._follow_edits()
         experiment = self._experiment
         experiment.drop(lambda _: True)
@@ -153,7 +195,8 @@ class Check:
         wanted, build = tidy_paths(paths), self._experiment.fixed_build()
         if build is None or all(arm.role != "fixed" for arm in self._result.arms):
             return cards.note("The upstream tests are skipped: no fixed arm ran.")
-        return cards.upstream_tests(run_upstream_tests(self._experiment, build, self._tests_from, wanted))
+        packages = self._subject.script.staging.packages
+        return cards.upstream_tests(run_upstream_tests(self._experiment, build, self._tests_from, wanted, packages))
 
     def verdict(self) -> cards.Card:
         """Run stock again if the fix seems to work, and show the verdict with its evidence."""
@@ -169,16 +212,19 @@ class Check:
     def _log(self, arm: ArmRecord) -> str:
         return arm.read_log(self._experiment.folder)
 
+    def _read(self) -> Script:
+        return self._located.read(self._tests_from, [read_patch(path) for path in self._patches])
+
     def _follow_edits(self) -> None:
         runner, was = self._subject.runner, self._subject.script
-        script = Script.read(was.path, was.arguments, was.cwd)
+        script = self._read()
         if script != was or runner.has_edited_modules():
             runner.close()
             self._subject = ScriptSubject(ScriptRunner(script, warm=self._runs_again), self._subject.symptom)
             self._experiment.drop(lambda _: True)
 
     def _run(self, role: Role, build: Build) -> cards.Card:
-        experiment, name = self._experiment, self._subject.script.path.name
+        experiment, name = self._experiment, _title_of(self._subject.script)
         for number in range(self._repeat):
             label = f"{name}, run {number + 1}" if self._repeat > 1 else name
             arm, _ = experiment.run(role, label, self._subject, build, traced=self._traced, number=number)
@@ -191,6 +237,6 @@ class Check:
         assert self._result.script is not None
         self._result.script.is_pytest = runner.is_pytest
         beside = runner.neighbours()
-        texts = {name: text for name, text in beside.items() if not (script.path.parent / name).is_relative_to(folder)}
-        texts[script.path.name] = script.text
+        texts = {name: text for name, text in beside.items() if not (script.root / name).is_relative_to(folder)}
+        texts[script.name] = script.text
         self._experiment.records.keep_sources({f"script/{name}": text for name, text in texts.items()})

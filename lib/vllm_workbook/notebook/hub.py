@@ -3,30 +3,32 @@
 from pathlib import Path
 
 from ..errors import InputError
+from ..inside.miniature.making import SMALL_FILES
 
 _FILES = ["*.json", "*.safetensors", "*.model", "*.txt", "*.jinja", "*.tiktoken"]
 
 
-def fetch(name: str, marker: str) -> Path:
+def fetch(name: str, marker: str, with_weights: bool = True) -> Path:
     """The folder itself, or a download of the Hub repository. It must hold the file `marker`."""
     folder = Path(name).expanduser()
     if not folder.is_dir():
         if name.startswith((".", "/", "~")):
             raise InputError(f"There is no folder {name}.")
-        folder = _download(name)
+        folder = _download(name, _FILES if with_weights else SMALL_FILES)
     if not (folder / marker).exists():
         raise InputError(f"{name} has no {marker}.")
     return folder.absolute()
 
 
-def _download(name: str) -> Path:
+def _download(name: str, patterns: list[str]) -> Path:
     from huggingface_hub import snapshot_download
 
     try:
-        return Path(snapshot_download(name, allow_patterns=_FILES, ignore_patterns=["*/*"]))
+        return Path(snapshot_download(name, allow_patterns=patterns, ignore_patterns=["*/*"]))
     except Exception as error:  # the client raises its own errors, its HTTP library's and OSError
         said = str(error).strip().partition("\n")[0]
-        raise InputError(f"{name} is not a folder, and the Hugging Face Hub did not serve it: {said}") from None
+        why = f"{name} is not a folder, and the Hugging Face Hub did not serve it: {said}"
+        raise InputError(f"{why} (A gated model needs HF_TOKEN.)") from None
 
 
 def hub_id_of(folder: Path) -> str | None:

@@ -12,6 +12,8 @@ from typing import Any
 from ..catalogue.entries import Defect
 from ..errors import InputError, SetupError
 from ..experiment.experiment import Experiment
+from ..inside.miniature.making import build_miniature
+from ..inside.miniature.shrinking import shrink
 from ..inside.models.counting import PROMPT_TOKENS, build_counting_model
 from ..inside.models.majority import build_majority_model
 from ..inside.models.pets import build_adapters, build_pet_model
@@ -25,6 +27,7 @@ from ..system.files import made_once
 from .hub import fetch, hub_id_of
 
 Request = dict[str, Any]
+MINIATURE = "miniature:"
 _PREPARATION_SECONDS = 1800  # not the arms' limit: a user who shortens that still wants a model
 
 
@@ -67,6 +70,8 @@ def chosen_model(name: str, defect: Defect) -> Path | None:
         if defect.upstream_model is None:
             raise InputError(f"The report of {defect.id} names no model that runs on stock vLLM. Give a Hub id.")
         name = defect.upstream_model
+    if name.startswith(MINIATURE):
+        return fetch(name.removeprefix(MINIATURE), "config.json", with_weights=False)
     return None if name == "tiny" else fetch(name, "config.json")
 
 
@@ -88,6 +93,7 @@ class Models:
 
         Args:
             name: "tiny", "upstream" (the model of the report), a Hugging Face Hub id or a folder.
+                Put "miniature:" before an id or a folder for a small model of that architecture.
             requests: Every request that an arm will send.
             tiny: Which tiny model to make: "llama", "lfm2", "lfm2-deep", "lfm2-random", "gemma4" or "majority".
 
@@ -97,7 +103,7 @@ class Models:
         tiny = self._defect.for_older_copies.get("tiny", tiny)
         untrained = {"majority": build_majority_model, "lfm2-random": build_untrained_model}
         recipe: Any = [untrained[tiny]] if tiny in untrained else [build_counting_model, tiny, list(requests)]
-        folder = chosen_model(name, self._defect) or self._built(*recipe)
+        folder = self._chosen(name) or self._built(*recipe)
         self._note("Model", f"tiny {tiny}" if name == "tiny" else name, [folder])
         answers = self._built(write_reference, str(folder), list(requests), depends_on=_files_hash([folder], "*"))
         tokens = json.loads((answers / "tokens.json").read_text())
@@ -108,13 +114,14 @@ class Models:
 
         Args:
             name: "tiny", "upstream" (the model of the report), a Hugging Face Hub id or a folder.
+                Put "miniature:" before an id or a folder for a small model of that architecture.
             adapters: Hub ids or folders. If it is empty, adapters are made.
             words: What each adapter that is made will say.
 
         Returns:
             The model's folder, and a list of the adapters' folders.
         """
-        folder = chosen_model(name, self._defect) or self._built(build_pet_model)
+        folder = self._chosen(name) or self._built(build_pet_model)
         self._note("Model", "tiny llama" if name == "tiny" else name, [folder])
         paths = chosen_adapters(adapters, name, self._defect)
         if paths and len(paths) != len(words):
@@ -125,6 +132,17 @@ class Models:
             paths = [made / word for word in words]
         self._note("Adapters" if len(paths) < 4 else f"{len(paths)} adapters", label, paths)
         return str(folder), [str(path) for path in paths]
+
+    def _chosen(self, name: str) -> Path | None:
+        folder = chosen_model(name, self._defect)
+        if folder is None or not name.startswith(MINIATURE):
+            return folder
+        original, rules = hub_id_of(folder) or str(folder), Path(inspect.getfile(shrink)).parent
+        inputs = _files_hash([folder], "*.json") + _files_hash([rules], "*.py")
+        made = self._built(build_miniature, original, depends_on=inputs)
+        if not any(made.glob("*.safetensors")):
+            raise InputError(f"transformers cannot build {original}, so nothing could give the right answers.")
+        return made
 
     def _note(self, what: str, name: str, folders: list[Path]) -> None:
         self._recipes |= {str(folder): Recipe(hub_id=hub_id) for folder in folders if (hub_id := hub_id_of(folder))}

@@ -14,10 +14,11 @@ import jinja2
 
 from ..judging.expectations import AllDifferent, Prefix, mismatches
 from ..results.output import tidy
-from ..results.result import ArmRecord, Result, UpstreamRecord
+from ..results.result import ArmRecord, Exchange, Result, UpstreamRecord
 from .reach import marked_fix
 
 ONLY_AT_FULL_DEPTH = "it runs at full depth only"
+_MOST_EXCHANGES = 20
 STOCK_COLOUR, FIXED_COLOUR = "#c2410c", "#0369a1"
 _GOOD, _BAD, _UNSURE = "#15803d", "#b91c1c", "#6b7280"
 COLOURS = {
@@ -118,11 +119,20 @@ def script_arms(arms: list[tuple[ArmRecord, str]]) -> Card:
         shown.append(arm(record, None))
         if record.warning:
             shown.append(note(f"Warning: {record.warning}."))
+        if record.exchanges:
+            shown.append(exchanges(record.exchanges))
         if lines := tidy(log)[-25:]:
             shown.append(
                 Card("\n".join(lines), part("listing", "end of the output", [(line, "") for line in lines], False))
             )
     return joined(shown)
+
+
+def exchanges(all_of_them: list[Exchange]) -> Card:
+    """The failed ones come first, and are open."""
+    shown = sorted(all_of_them, key=lambda each: each.status < 400)[:_MOST_EXCHANGES]
+    text = "\n".join(f"{each.method} {each.path}: {each.status}" for each in shown)
+    return Card(text, part("exchanges", shown, len(all_of_them) - len(shown)))
 
 
 def joined(cards: list[Card]) -> Card:

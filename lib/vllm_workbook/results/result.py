@@ -28,6 +28,16 @@ class Survived(BaseModel):
     in_vllm: bool
 
 
+class Exchange(BaseModel):
+    """A request that a server took, and its response."""
+
+    method: str
+    path: str
+    request: str
+    status: int
+    response: str
+
+
 class ArmRecord(BaseModel):
     role: Role
     label: str
@@ -71,6 +81,8 @@ class ArmRecord(BaseModel):
     left_out: list[str] = []
     skipped_check: str = ""  # which of the script's asserts should have run, and did not
     checks_nothing: bool = False
+    exchanges: list[Exchange] = []
+    miniatures: dict[str, str] = {}  # what stood in for each model
 
     @property
     def title(self) -> str:
@@ -98,6 +110,12 @@ class ScriptRecord(BaseModel):
     arguments: list[str] = []
     symptom: str | None = None
     is_pytest: bool = False
+    is_shell: bool = False
+    selection: str = ""  # pytest's "::name"
+    serve: str | None = None
+    miniature: bool = False
+    replies: list[str] = []
+    packages: list[str] = []
 
 
 class UpstreamRecord(BaseModel):

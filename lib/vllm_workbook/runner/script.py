@@ -1,18 +1,15 @@
 """Runs a user's script in a build."""
 
-import hashlib
 import json
 import os
 import re
 import time
-import tokenize
 import weakref
-from dataclasses import dataclass
+from dataclasses import asdict
 from pathlib import Path
 
 from ..builds.build import Build
 from ..builds.extras import extra_packages
-from ..errors import InputError
 from ..inside.events import EngineStart, LibrariesImported, NeighbourRead
 from ..results.run import Run
 from .cold import run_cold
@@ -22,45 +19,13 @@ from .gather import gather, places_of
 from .parent import Parent
 from .preamble import preamble
 from .run import Setting
+from .serve_line import read_serve_line
 from .site import OWN_PROCESS, hash_seed, script_variables
+from .source import Script
 from .warm import must_start_cold
 
 _SECONDS_FOR_IMPORTS = 120  # a warm parent gets at least this, however short the arms' limit
-_MOST_NEIGHBOURS, _NEIGHBOUR_BYTES = 20, 2**20
-SIZE_LIMIT = 2**20
-
-
-@dataclass(frozen=True)
-class Script:
-    path: Path
-    text: str
-    arguments: tuple[str, ...]
-    cwd: Path
-    test_packages: tuple[str, ...] = ()  # given these, `path` is for pytest, whatever it holds
-
-    @classmethod
-    def read(cls, path: Path, arguments: tuple[str, ...], cwd: Path) -> "Script":
-        full = Path(os.path.abspath(cwd / path.expanduser()))  # noqa: PTH100 - a link keeps its own name
-        try:
-            if full.stat().st_size > SIZE_LIMIT:
-                raise InputError(f"The script {path} is over the limit of {SIZE_LIMIT >> 20} MiB.")
-            if full.suffix == ".ipynb":
-                raise InputError(f"{path} is a notebook. Export it first: jupyter nbconvert --to script {path}")
-            with tokenize.open(full) as file:  # as Python would read it
-                text = file.read()
-        except OSError as error:
-            raise InputError(f"Cannot read the script {path}: {error.strerror}.") from None
-        except (SyntaxError, UnicodeDecodeError):
-            text = "\0"
-        if "\0" in text:
-            raise InputError(f"The script {path} is not UTF-8 text, so Python cannot run it. Save it as UTF-8.")
-        if not text.strip():
-            raise InputError(f"The script {path} is empty.")
-        return cls(full, text, arguments, cwd)
-
-    @property
-    def fingerprint(self) -> str:
-        return hashlib.sha256(json.dumps([self.text, self.arguments]).encode()).hexdigest()[:16]
+_MOST_NEIGHBOURS, _NEIGHBOUR_BYTES = 60, 2**20
 
 
 class ScriptRunner:
@@ -72,13 +37,14 @@ class ScriptRunner:
 
     def __init__(self, script: Script, warm: bool) -> None:
         self.script = script
-        self.is_pytest = bool(script.test_packages) or is_for_pytest_to_decide(script.path.name, script.text)
-        self._is_decided = bool(script.test_packages) or not self.is_pytest
+        is_tests = bool(script.test_packages or script.selection)
+        self.is_pytest = is_tests or (not script.is_shell and is_for_pytest_to_decide(script.path.name, script.text))
+        self._is_decided = is_tests or not self.is_pytest
         needs_pytest = self.is_pytest or re.search(r"^\s*(import|from) pytest\b", script.text, re.MULTILINE)
         self._packages = list(script.test_packages) or (["pytest", "pytest-asyncio"] if needs_pytest else [])
         # A conftest.py comes before the file's own imports.
         has_conftest = self.is_pytest and any((folder / "conftest.py").exists() for folder in script.path.parents)
-        forks = warm and not (must_start_cold() or has_conftest)
+        forks = warm and not (must_start_cold() or has_conftest or script.is_shell or script.staging.serve)
         self._preamble = preamble(script.text, script.path.resolve().parent) if forks else None
         self._parents: list[Parent] = []
         self._followed: list[Parent] = []
@@ -91,7 +57,7 @@ class ScriptRunner:
         """Start a parent's imports, which go on while other arms run."""
         if self._preamble is None:
             return None
-        environment = script_variables(build, device) | self.variables
+        environment = self._environment(build, device)
         parent = next((parent for parent in self._parents if parent.suits(build, environment)), None)
         if parent is None:
             self._parents.append(parent := Parent(build, device, environment, for_script=True))
@@ -122,7 +88,7 @@ class ScriptRunner:
     def has_edited_modules(self) -> bool:
         """Whether a module beside the script has changed since a run imported it."""
         modules = {name: text for name, text in self._neighbours.items() if name.endswith(".py")}
-        return any(_shareable_text(self.script.path.parent, Path(name)) != text for name, text in modules.items())
+        return any(_shareable_text(self.script.root, Path(name)) != text for name, text in modules.items())
 
     def close(self) -> None:
         _close_all(self._parents)
@@ -133,7 +99,7 @@ class ScriptRunner:
         parent = self.prepare(build, device)
         if parent and not parent.ready(max(timeout, _SECONDS_FOR_IMPORTS)):
             parent = None
-        environment, order = script_variables(build, device) | self.variables, self._order(build)
+        environment, order = self._environment(build, device), self._order(build)
         if parent is None:
             environment["PYTHONHASHSEED"] = hash_seed(setting.number)
         extra, started = setting.begin(), time.monotonic()
@@ -142,7 +108,7 @@ class ScriptRunner:
             if parent
             else run_cold("script", order, build, device, environment | extra, log, timeout)
         ) as finished:
-            places = places_of(finished, build, self._libraries(build), str(self.script.path.parent))
+            places = places_of(finished, build, self._libraries(build), str(self.script.root))
             ran = gather(finished, build, device, log, timeout, places)
         ran.seconds, ran.warm, ran.hash_seed = time.monotonic() - started, finished.warm, environment["PYTHONHASHSEED"]
         imported = [module for event in ran.all(LibrariesImported) for module in event.modules]
@@ -152,6 +118,9 @@ class ScriptRunner:
             self._followed.append(parent)
             parent.follow(imported)
         return ran
+
+    def _environment(self, build: Build, device: Device) -> dict[str, str]:
+        return self.script.staging.laid_over(script_variables(build, device) | self.variables, build)
 
     def _libraries(self, build: Build) -> list[str]:
         return [str(extra_packages(build, self._packages))] if self._packages else []
@@ -166,6 +135,10 @@ class ScriptRunner:
                 "text": script.text,
                 "arguments": script.arguments,
                 "cwd": str(script.cwd),
+                "root": str(script.root),
+                "selection": script.selection,
+                "is_shell": script.is_shell,
+                "serve": script.staging.serve and asdict(read_serve_line(script.staging.serve)),
                 "pytest_options": options if self.is_pytest else None,
                 "patched": list(build.hashes),
                 "import_paths": self._libraries(build),
@@ -174,9 +147,12 @@ class ScriptRunner:
         )
 
     def _read_neighbours(self, ran: Run) -> None:
-        folder = self.script.path.parent
-        for name in (Path(read.name) for read in ran.all(NeighbourRead)):
-            is_new = str(name) not in self._neighbours and name != Path(self.script.path.name)
+        folder = self.script.root
+        names = [read.name for read in ran.all(NeighbourRead)]
+        if self.script.is_shell or self.script.staging.serve:  # what bash and curl read cannot be watched
+            names += re.findall(r"\w[\w./-]*\.\w+", self.script.text)
+        for name in (Path(name) for name in names if ".." not in name):
+            is_new = str(name) not in self._neighbours and name != Path(self.script.name)
             if (
                 is_new
                 and len(self._neighbours) < _MOST_NEIGHBOURS

@@ -53,7 +53,7 @@ def attend(
     causal_by_request: Tensor | None = None,
     *_: Any,
 ) -> None:
-    refuse(alibi=alibi is not None, sinks=sinks is not None, dynamic_causality=causal_by_request is not None)
+    refuse(dynamic_causality=causal_by_request is not None)
     block_size, bounds = keys.shape[2], starts.tolist()
     for row, length in enumerate(lengths.tolist()):
         first, last = bounds[row : row + 2]
@@ -69,13 +69,36 @@ def attend(
             tokens.transpose(0, 1).float().unsqueeze(0)
             for tokens in (query[first:last], keys[blocks, :, positions], values[blocks, :, positions])
         )
-        if softcap:
+        if softcap or alibi is not None or sinks is not None:
             k, v = (x.repeat_interleave(q.shape[1] // x.shape[1], dim=1) for x in (k, v))
-            scores = softcap * torch.tanh(q @ k.mT * scale / softcap)
-            mixed = scores.masked_fill(~visible, -torch.inf).softmax(-1) @ v
+            scores = q @ k.mT * scale
+            if softcap:
+                scores = softcap * torch.tanh(scores / softcap)
+            if alibi is not None:
+                scores = scores - torch.as_tensor(alibi).view(-1, 1, 1) * distance
+            mixed = _weigh(scores.masked_fill(~visible, -torch.inf), sinks) @ v
         else:
             mixed = functional.scaled_dot_product_attention(q, k, v, visible, scale=scale, enable_gqa=True)
         output[first:last] = mixed[0].transpose(0, 1).reshape(output[first:last].shape)
+
+
+def _weigh(scores: Tensor, sinks: Tensor | None) -> Tensor:
+    """A head's sink takes its share of the attention, and has no value to give."""
+    if sinks is None:
+        return scores.softmax(-1)
+    column = sinks.float().view(1, -1, 1, 1).expand(*scores.shape[:-1], 1)
+    return torch.cat([scores, column], dim=-1).softmax(-1)[..., :-1]
+
+
+def attend_to_latents(
+    output: Tensor, query: Tensor, cache: Tensor, scale: float, block_table: Tensor, lengths: Tensor
+) -> None:
+    """MLA's decode. `cache` is (block, position, channel), and a token's value is the start of its key."""
+    block_size = cache.shape[1]
+    for row, length in enumerate(lengths.tolist()):
+        context = torch.arange(length)
+        latents = cache[block_table[row, context // block_size].long(), context % block_size].float()
+        output[row] = (query[row].float() @ latents.T * scale).softmax(-1) @ latents[:, : output.shape[-1]]
 
 
 def convolve_one_token(
@@ -101,6 +124,17 @@ def _gated(activation: Callable[[Tensor], Tensor]) -> Callable[[Tensor, Tensor],
     return kernel
 
 
+def _plain(activation: Callable[[Tensor], Tensor]) -> Callable[[Tensor, Tensor], None]:
+    def kernel(output: Tensor, x: Tensor) -> None:
+        output.copy_(activation(x))
+
+    return kernel
+
+
+def tanh_gelu(x: Tensor) -> Tensor:
+    return functional.gelu(x, approximate="tanh")
+
+
 def sample(logits: Tensor, seeds: Tensor) -> Tensor:
     rows = zip(logits.softmax(-1), seeds.tolist(), strict=True)
     return torch.cat([torch.multinomial(row, 1, generator=torch.Generator().manual_seed(seed)) for row, seed in rows])
@@ -115,7 +149,11 @@ STAND_INS: dict[str, Callable[..., Any]] = {
     "fused_gumbel_argmax": sample,
     "silu_and_mul": _gated(functional.silu),
     "gelu_and_mul": _gated(functional.gelu),
-    "gelu_tanh_and_mul": _gated(lambda x: functional.gelu(x, approximate="tanh")),
+    "gelu_tanh_and_mul": _gated(tanh_gelu),
+    "gelu_new": _plain(tanh_gelu),
+    "gelu_fast": _plain(tanh_gelu),
+    "gelu_quick": _plain(lambda x: x * torch.sigmoid(1.702 * x)),
+    "mla_decode_kvcache": attend_to_latents,
     # These two only tune the compiled kernels: NUMA binding, and how threads share the work.
     "init_cpu_memory_env": lambda *_: None,
     "get_scheduler_metadata": lambda *_: torch.empty(0),

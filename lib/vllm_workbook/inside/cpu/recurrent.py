@@ -1,4 +1,4 @@
-"""Stand-ins for the kernels of Mamba-2 and gated-delta layers, written as their token-by-token definitions."""
+"""Stand-ins for the kernels of Mamba and gated-delta layers, written as their token-by-token definitions."""
 
 from collections.abc import Callable
 from types import ModuleType
@@ -62,12 +62,46 @@ def mamba_decode(
     accepted: Any,
     *_: Any,
 ) -> None:
-    refuse(output_gate=gate is not None, speculative_tokens=accepted is not None)
+    refuse(speculative_tokens=accepted is not None)
     dt = functional.softplus(dt.float() + dt_bias) if softplus else dt.float() + dt_bias
     rows = zip(sources.flatten().tolist(), (sources if targets is None else targets).flatten().tolist(), strict=True)
     for token, (source, target) in enumerate(rows):
         states[target] = states[source]
         out[token] = _mamba_token(states[target], x[token].float(), dt[token], a, b[token], c[token], d)
+    if gate is not None:
+        out *= functional.silu(gate)
+
+
+def selective_scan(
+    x: Tensor,
+    dt: Tensor,
+    a: Tensor,
+    b: Tensor,
+    c: Tensor,
+    d: Tensor,
+    gate: Tensor,
+    dt_bias: Tensor,
+    softplus: bool,
+    starts: Tensor,
+    rows: Tensor,
+    continues: Tensor | None,
+    states: Tensor,
+    _null_row: int,
+    _block_size: int,
+    first_blocks: Tensor | None,
+    *_: Any,
+) -> None:
+    """Mamba-1's prefill, in which tokens are the last axis. The answer replaces `gate`."""
+    refuse(mamba_prefix_caching=first_blocks is not None, no_gate=gate is None)
+    dt = dt.float().T + dt_bias
+    dt = functional.softplus(dt) if softplus else dt
+    for request, (row, span) in enumerate(zip(rows.tolist(), _spans(starts), strict=True)):
+        if continues is None or not continues[request]:
+            states[row] = 0
+        state = states[row].unsqueeze(0)  # as one head
+        for token in span:
+            now = x[None, :, token].float(), dt[None, token], a, b[..., token], c[..., token], d
+            gate[:, token] = _mamba_token(state, *now)[0] * functional.silu(gate[:, token].float())
 
 
 def refuse_ignored_options(module: ModuleType) -> None:
@@ -143,6 +177,7 @@ def delta_decode(
 STAND_INS: dict[str, Callable[..., Any]] = {
     "mamba_chunk_scan_fwd_cpu": mamba_prefill,
     "selective_state_update_cpu": mamba_decode,
+    "selective_scan_fwd": selective_scan,
     "fused_gdn_gating_cpu": delta_gates,
     "chunk_gated_delta_rule_cpu": delta_prefill,
     "fused_sigmoid_gating_delta_rule_update_cpu": delta_decode,

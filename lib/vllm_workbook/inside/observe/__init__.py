@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 
 from .. import cpu
-from . import calls, engines, errors, files, lines, processes, queues
-from .loopback import keep_to_loopback
+from . import calls, engines, errors, files, lines, packages, processes, queues
+from .loopback import keep_to_loopback, redirect_clients
 from .order import IN_A_RUN, MAIN_PROCESS, order
 
 
@@ -22,13 +22,25 @@ def install(site: Path) -> None:
     engines.install()
     lines.install()
     queues.install()
+    packages.install()
     if order.device == "cpu":
         cpu.install_early()
     if order.is_script:
         sys.dont_write_bytecode = sys.pycache_prefix is None  # not beside the user's files
-        keep_to_loopback()
+        _prepare_for_a_script()
     if IN_A_RUN in os.environ:
         _watch_run()
+
+
+def _prepare_for_a_script() -> None:
+    from ..miniature import swapping
+    from ..serving import exchanges, replies
+
+    keep_to_loopback()
+    redirect_clients()
+    swapping.install()
+    exchanges.install()
+    replies.install()
 
 
 def take_up(site: Path) -> None:

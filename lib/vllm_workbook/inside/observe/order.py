@@ -7,6 +7,7 @@ from pathlib import Path
 FILE = "observe.json"  # in the folder that comes first on the import path
 MAIN_PROCESS = "WORKBOOK_MAIN_PROCESS"
 BEGINNINGS = "WORKBOOK_BEGINNINGS"  # when the experiment's first run began, and when this one did
+ADDED_PACKAGES = "WORKBOOK_ADDED_PACKAGES"  # the folder of those from --with
 IN_A_RUN = "WORKBOOK_IN_A_RUN"
 
 

@@ -16,7 +16,7 @@ from ..events import ChildExited, ChildKilled, KillSent, emit
 from ..hooks import when_imported, wrap
 from ..settings import common_variables, cpu_variables
 from .calls import is_installed
-from .order import FILE, MAIN_PROCESS, order
+from .order import ADDED_PACKAGES, FILE, MAIN_PROCESS, order
 from .stopping import note_signal
 
 
@@ -88,7 +88,8 @@ def keep_children_watched() -> None:
             given = os.environ if env is None else env
             variables = ours | {os.fsdecode(name): os.fsdecode(value) for name, value in given.items()}
             others = [entry for entry in variables.get("PYTHONPATH", "").split(os.pathsep) if entry != order.site]
-            variables["PYTHONPATH"] = os.pathsep.join(filter(None, [order.site, *others]))
+            added = [folder for folder in [ours.get(ADDED_PACKAGES)] if folder not in others]
+            variables["PYTHONPATH"] = os.pathsep.join(filter(None, [order.site, *added, *others]))
             start(*args, env=variables, **kwargs)
 
     when_imported("subprocess", adapt)

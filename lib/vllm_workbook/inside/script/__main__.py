@@ -13,7 +13,8 @@ from ..observe import begin_run
 from ..observe.files import SCRIPT_FOLDER
 from ..observe.order import order
 from ..process.scenario import describe_build
-from .launch import run_script, run_tests
+from ..serving.reporters import start_server
+from .launch import run_script, run_shell, run_tests
 from .warm import fork_for_each_run
 
 
@@ -35,13 +36,17 @@ def main(folder: Path) -> None:
         job = fork_for_each_run(folder, job)
         trace_if_asked()  # the parent started without the variable
     emit(describe_build(_version(), order.device, Path(order.package), job["patched"]))
-    os.environ[SCRIPT_FOLDER] = str(script.parent)
+    os.environ[SCRIPT_FOLDER] = job["root"]
     begin_run()
-    if job["pytest_options"] is None:
+    if job["serve"]:
+        start_server(job["serve"])
+    if job["is_shell"]:
+        run_shell(script, job["text"], job["arguments"])
+    elif job["pytest_options"] is None:
         run_script(script, job["text"])
     else:
         sys.path[0] = job["cwd"]
-        run_tests([*job["pytest_options"], *sys.argv], job["text"])
+        run_tests([*job["pytest_options"], f"{script}{job['selection']}", *job["arguments"]], job["text"])
 
 
 main(Path(sys.argv[1]))

@@ -1,0 +1,1 @@
+"""Small models that stand in for large ones."""

@@ -1,0 +1,47 @@
+"""What is set up around a script, the same on every arm: a server, miniatures, replies and packages."""
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..builds.build import Build
+from ..builds.extras import added_packages, check_requirements
+from ..errors import InputError
+from ..inside.miniature.swapping import MINIATURES
+from ..inside.observe.order import ADDED_PACKAGES
+from ..inside.serving.replies import REPLIES
+from ..system.locations import cache_folder
+from .serve_line import read_serve_line
+
+_LONGEST_REPLIES = 100_000  # characters of JSON, which must fit in one variable
+
+
+@dataclass(frozen=True)
+class Staging:
+    serve: str | None = None
+    miniature: bool = False
+    replies: tuple[str, ...] = ()
+    packages: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.serve is not None:
+            read_serve_line(self.serve)
+        if len(json.dumps(self.replies)) > _LONGEST_REPLIES:
+            raise InputError(f"The replies are over the limit of {_LONGEST_REPLIES:,} characters.")
+        check_requirements(self.packages)
+
+    def packages_for(self, build: Build) -> Path | None:
+        return added_packages(build, self.packages) if self.packages else None
+
+    def laid_over(self, environment: dict[str, str], build: Build) -> dict[str, str]:
+        staged = dict(environment)
+        if self.miniature:
+            staged[MINIATURES] = str(cache_folder("miniatures"))
+        if self.replies:
+            staged[REPLIES] = json.dumps(self.replies)
+        if folder := self.packages_for(build):
+            staged[ADDED_PACKAGES] = str(folder)
+            staged["PYTHONPATH"] = os.pathsep.join(filter(None, [str(folder), environment["PYTHONPATH"]]))
+            staged["PATH"] += f"{os.pathsep}{folder / 'bin'}"
+        return staged
