@@ -15,7 +15,7 @@ endif
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: setup repro-all soak matrix lab test test-fast test-full test-notebooks test-browser bench lint notebooks locks release
+.PHONY: architectures setup repro-all soak matrix lab test test-fast test-full test-notebooks test-browser bench lint notebooks locks release
 
 setup: $(READY)
 
@@ -36,6 +36,10 @@ soak: $(READY)
 matrix: $(READY)
 	$(BIN)/python scripts/publish_map.py "$(OUT)/matrix" $(ARGS)
 	$(BIN)/python scripts/store_outputs.py notebooks/00_index.ipynb
+
+architectures: $(READY)
+	$(BIN)/vllm-workbook check scripts/architectures.py --miniature --vllm latest --device cpu --timeout 3600 \
+		--out "$(OUT)/architectures" -- data/architectures.csv
 
 lab: $(READY)
 	$(BIN)/jupyter lab --ip 127.0.0.1 $(ARGS) notebooks/00_index.ipynb

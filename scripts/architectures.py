@@ -24,8 +24,8 @@ import vllm
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 from vllm.model_executor.models import registry
 
-# Released configs have these fields. transformers' defaults leave them out, or empty.
-AS_RELEASED: dict[str, dict[str, Any]] = json.loads(Path(__file__).with_suffix(".json").read_text())
+# vLLM reads these fields of released configs. transformers' defaults leave them out, so we chose likely values.
+MORE_FIELDS: dict[str, dict[str, Any]] = json.loads(Path(__file__).with_suffix(".json").read_text())
 # To save time. A miniature keeps the vocabulary that it is given.
 VOCABULARY = {"vocab_size": 512, "vocab_size_per_layer_input": 512, "pad_token_id": 0, "eos_token_id": 2}
 _SECONDS_EACH = 120
@@ -35,7 +35,7 @@ def write_config(model_type: str, architecture: str, folder: Path) -> None:
     config = transformers.AutoConfig.for_model(model_type).get_text_config()
     values = json.loads(config.to_json_string(use_diff=False))
     values |= {name: size for name, size in VOCABULARY.items() if name in values}
-    values |= {"architectures": [architecture], "dtype": "bfloat16", **AS_RELEASED.get(config.model_type, {})}
+    values |= {"architectures": [architecture], "dtype": "bfloat16", **MORE_FIELDS.get(config.model_type, {})}
     folder.mkdir()
     (folder / "config.json").write_text(json.dumps(values))
 

@@ -1,4 +1,4 @@
-"""The catalogued defects. Each is a folder in `defects/` and a notebook of the same name."""
+"""The catalogued defects. Each is a folder in `defects/`, with a script in it or a notebook of the same name."""
 
 import fnmatch
 import functools
@@ -25,6 +25,7 @@ class Defect:
     title: str
     release: str
     report: int | None = None
+    cause: str = ""  # in one sentence; a script's docstring says it instead
     fixes: list[int] = field(default_factory=list)  # upstream pull requests
     upstream_model: str | None = None
     upstream_adapters: list[str] = field(default_factory=list)
@@ -33,11 +34,18 @@ class Defect:
     cosmetic_hunks: list[str] = field(default_factory=list)  # FILE:LINE of those that the fix works without
     # What copies of its notebook from the first release need, and do not say: `engine` arguments, and a `tiny` model.
     for_older_copies: dict[str, Any] = field(default_factory=dict)
+    check: dict[str, Any] = field(default_factory=dict)  # for a script: more arguments of `Check`
     own_notebook: Path | None = None
     is_catalogued: bool = True
 
     @property
+    def script(self) -> Path | None:
+        return next(PACKAGE.glob(f"defects/{self.id}/script.*"), None) if self.is_catalogued else None
+
+    @property
     def notebook(self) -> Path:
+        if self.script:
+            return PACKAGE / "cli/templates/entry.ipynb"
         return self.own_notebook or next(NOTEBOOKS.glob(f"[0-9][0-9]_{self.id.replace('-', '_')}.ipynb"))
 
     @property
@@ -73,7 +81,13 @@ def defects() -> dict[str, Defect]:
     found = [
         Defect(path.parent.name, **tomllib.loads(path.read_text())) for path in PACKAGE.glob("defects/*/defect.toml")
     ]
-    return {defect.id: defect for defect in sorted(found, key=lambda defect: defect.notebook.name)}
+    found.sort(key=lambda defect: (defect.notebook.name, defect.id))  # numbered notebooks come first
+    return {defect.id: defect for defect in found}
+
+
+def notebook_defects() -> dict[str, Defect]:
+    """Those with a notebook of their own."""
+    return {name: defect for name, defect in defects().items() if not defect.script}
 
 
 def own_defect(name: str, title: str, release: str) -> Defect:
@@ -92,7 +106,7 @@ def find_defect_or_notebook(name: str) -> Defect:
     path = Path(name).expanduser()
     if name in defects() or path.suffix != ".ipynb":
         return find_defect(name)
-    for defect in defects().values():
+    for defect in notebook_defects().values():
         if defect.notebook.resolve() == path.resolve():
             return defect
     release = declared(path).get("vllm", (str, None))[1]

@@ -41,9 +41,18 @@ class CheckOptions:
     out: Path
     device: str | None
     timeout: float | None
+    title: str | None = None
+    issue: int | None = None
+    control: tuple[str, ...] | None = None  # `verify` brings a catalogued script's
 
 
 def check_script(options: CheckOptions) -> int:
+    result, folder = carry_out(options)
+    print(f"{result.verdict}: {result.reason}\n{short(folder / 'report.html')}")
+    return exit_status(result.verdict, own_fix=bool(options.patches or options.pull_requests or options.fixed))
+
+
+def carry_out(options: CheckOptions) -> tuple[Result, Path]:
     check_options(options.symptom, options.repeat, options.patches + options.pull_requests, options.fixed)
     staging = Staging(options.serve, options.miniature, options.replies, options.packages)
     located = Located(options.script, options.arguments, Path.cwd(), staging)
@@ -74,7 +83,7 @@ def check_script(options: CheckOptions) -> int:
     ]
     name = script.name + script.selection if script.has_client else "the server"
     command = command_line("check", [name] if script.has_client else [], again, script.arguments)
-    blank = Result(defect="check", title=name, command=command)
+    blank = Result(defect="check", title=options.title or name, command=command)
 
     from .execute import execute, finish, read_notebook
 
@@ -99,18 +108,16 @@ def check_script(options: CheckOptions) -> int:
             "repeat": options.repeat,
             "trace": options.trace,
         }
-        optional = ("device", "timeout", "serve", "miniature", "replies", "packages")
+        optional = ("device", "timeout", "serve", "miniature", "replies", "packages", "control", "title", "issue")
         given = {name: value for name in optional if (value := getattr(options, name))}
         parameters |= {name: list(value) if isinstance(value, tuple) else value for name, value in given.items()}
         notebook = read_notebook(PACKAGE / "cli/templates/check.ipynb")
-        notebook.cells = [
-            cell for cell in notebook.cells if options.trace or "trace" not in cell.metadata.get("tags", [])
-        ]
+        unwanted = {tag for tag in ("trace", "control") if not getattr(options, tag)}
+        notebook.cells = [cell for cell in notebook.cells if not unwanted & set(cell.metadata.get("tags", []))]
         if tests:
             add_upstream_tests(notebook, tests)
         with narrated(folder):
             result = execute(notebook, parameters, folder, blank)
     for warning in dict.fromkeys(f"Warning: on {arm.role}, {arm.warning}." for arm in result.arms if arm.warning):
         progress.print(warning)
-    print(f"{result.verdict}: {result.reason}\n{short(folder / 'report.html')}")
-    return exit_status(result.verdict, own_fix=bool(patches or other))
+    return result, folder

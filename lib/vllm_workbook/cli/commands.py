@@ -3,6 +3,7 @@
 import io
 import math
 import os
+import re
 import shlex
 import sys
 import traceback
@@ -23,6 +24,14 @@ def _positive(_context: click.Context, _option: click.Parameter, seconds: float 
     if seconds is not None and not 0 < seconds < math.inf:
         raise InputError(f"--timeout must be a number of seconds above 0, not {seconds:g}.")
     return seconds
+
+
+def _issue_number(_context: click.Context, _option: click.Parameter, text: str | None) -> int | None:
+    if text is None:
+        return None
+    if found := re.fullmatch(r"(?:#|.*vllm-project/vllm(?:#|/issues/|/pull/))?([1-9]\d{0,8})(?:[/#].*)?", text.strip()):
+        return int(found[1])
+    raise InputError(f"--issue takes the number or the address of a vLLM issue, not {text!r}.")
 
 
 _patch = click.option("--patch", "patches", multiple=True, metavar="FILE", help="A fix to try. May be repeated.")
@@ -117,7 +126,7 @@ def list_defects(vllm: str | None) -> None:
         from ..builds.releases import find_release
 
         if Path(vllm).expanduser().exists() and not vllm[:1].isdigit():
-            raise InputError(f"The map has only releases. To try that build: run --all --vllm {vllm} --no-fix")
+            raise InputError(f"The map has only releases. To try that build: audit {vllm}")
         release, verdicts = str(find_release(vllm)), measured_verdicts()
         heading, column = f"On {release}", {name: verdicts.get((name, release), "not measured") for name in column}
     table = Table("Defect", heading, "Upstream", "What breaks", box=None, pad_edge=False)
@@ -128,7 +137,8 @@ def list_defects(vllm: str | None) -> None:
 
 @workbook.command(cls=_TakesPaths)
 @click.argument("names", nargs=-1, metavar="[DEFECT|NOTEBOOK]...")
-@click.option("--all", "everything", is_flag=True, help="Run every catalogued defect.")
+@click.option("--all", "everything", is_flag=True, help="Run every catalogued notebook.")
+@click.option("--scripts", is_flag=True, help="Also run the catalogued defects that are only a script.")
 @click.option("--vllm", metavar="BUILD", help=_BUILD)
 @_patch
 @_pull_request
@@ -150,6 +160,7 @@ def list_defects(vllm: str | None) -> None:
 def run(
     names: tuple[str, ...],
     everything: bool,
+    scripts: bool,
     vllm: str | None,
     patches: tuple[str, ...],
     pull_requests: tuple[str, ...],
@@ -163,10 +174,11 @@ def run(
     timeout: float | None,
 ) -> None:
     """Execute catalogued defects' notebooks or your own, and write a page for each."""
-    if bool(names) == everything:
+    if (names and everything) or not (names or everything or scripts):
         raise InputError("Name one or more defects, or give --all. `vllm-workbook list` shows them.")
     from .run import run_defects
 
+    names += tuple(name for name, defect in defects().items() if (scripts if defect.script else everything))
     flags = {
         "vllm": vllm,
         "patches": list(patches) or None,
@@ -193,6 +205,8 @@ def run(
 @click.option("--miniature", is_flag=True, help="Stand a small model with random weights in for each one named.")
 @click.option("--reply", "replies", multiple=True, metavar="TEXT", help="What the model says. May be repeated.")
 @click.option("--with", "packages", multiple=True, metavar="PACKAGE", help="Add a package, or one of vLLM's extras.")
+@click.option("--title", metavar="TEXT", help="The headline of the page and the comment.")
+@click.option("--issue", callback=_issue_number, metavar="NUMBER", help="The vLLM issue to link to.")
 @click.option("--repeat", type=int, default=1, metavar="N", help="Run each arm N times, for a race.")
 @click.option("--trace", is_flag=True, help="Record each scheduler step, and check the invariants.")
 @click.option("--out", type=Path, default="out", metavar="DIR", help="Where the results go (out).")
@@ -274,21 +288,28 @@ def bundle(folder: Path) -> None:
 
 @workbook.command()
 @click.argument("name", default="my-defect")
-@click.option("--vllm", default="0.35.0", metavar="BUILD", help=_BUILD)
-def new(name: str, vllm: str) -> None:
+@click.option("--vllm", metavar="BUILD", help=f"{_BUILD} By default, the report's or the newest.")
+@click.option("--server", is_flag=True, help="Start from a server and a client, not from the scheduler.")
+@click.option("--from", "report", type=Path, metavar="REPORT.md", help="Draft it from an issue's text. Nothing is run.")
+def new(name: str, vllm: str | None, server: bool, report: Path | None) -> None:
     """Write NAME.ipynb: a working notebook to turn into a defect of your own. NAME may be a path."""
     from .new import new_notebook
 
-    path = shlex.quote(str(new_notebook(name, vllm)))
+    written, gaps = new_notebook(name, vllm, server, report)
+    path = shlex.quote(str(written))
+    for gap in gaps:
+        print(f"TODO: {gap}")
     print(f"Wrote {path}. Edit it with `jupyter lab {path}`, and run it with `vllm-workbook run {path}`.")
 
 
 @workbook.command()
-def doctor() -> None:
+@click.option("--model", metavar="MODEL", help="Say instead whether this Hub id, folder or architecture can run here.")
+def doctor(model: str | None) -> None:
     """Say what this machine can run, and why not."""
     from .doctor import diagnose
+    from .models import answer_for
 
-    sys.exit(diagnose())
+    sys.exit(diagnose() if model is None else answer_for(model))
 
 
 @workbook.command()

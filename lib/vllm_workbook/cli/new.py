@@ -4,21 +4,32 @@ import json
 import re
 from pathlib import Path
 
+from ..builds.releases import known_releases
 from ..builds.sources import find, name_of
 from ..catalogue.entries import defects
+from ..drafting.reading import read_report
+from ..drafting.writing import EXAMPLE, gaps_in, server_notebook
 from ..errors import InputError
 from ..system.locations import PACKAGE
 
+_LARGEST_REPORT = 2**20
 
-def new_notebook(name: str, vllm: str) -> Path:
+
+def new_notebook(name: str, vllm: str | None, server: bool, report: Path | None) -> tuple[Path, list[str]]:
+    """Its path, and what is left for the user to fill in."""
     path = Path(name if name.endswith(".ipynb") else f"{name}.ipynb").expanduser()
     if not re.fullmatch(r"\w[\w .-]*", path.stem):
         raise InputError(f"{path.stem!r} cannot name a defect. Use letters, digits and dashes, as in my-defect.")
     if path.stem in defects():
         raise InputError(f"{path.stem} is a catalogued defect. Choose another name.")
-    values = {"NAME": path.stem, "BUILD": json.dumps(name_of(find(vllm)))[1:-1]}
-    template = (PACKAGE / "cli/templates/new.ipynb").read_text(encoding="utf-8")
-    text = re.sub("@(NAME|BUILD)@", lambda found: json.dumps(values[found[1]])[1:-1], template)
+    build, gaps = vllm and name_of(find(vllm)), []
+    if report is not None:
+        found = read_report(_text_of(report))
+        text, gaps = server_notebook(path.stem, found, build), gaps_in(found, bool(build))
+    elif server:
+        text = server_notebook(path.stem, EXAMPLE, build)
+    else:
+        text = _engine_notebook(path.stem, build or str(known_releases()[-1]))
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("x", encoding="utf-8") as file:
@@ -27,4 +38,24 @@ def new_notebook(name: str, vllm: str) -> Path:
         raise InputError(f"{error.filename} exists already. Choose another name.") from None
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from None
-    return path
+    return path, gaps
+
+
+def _engine_notebook(name: str, build: str) -> str:
+    values = {"NAME": name, "BUILD": json.dumps(build)[1:-1]}
+    template = (PACKAGE / "cli/templates/new.ipynb").read_text(encoding="utf-8")
+    return re.sub("@(NAME|BUILD)@", lambda found: json.dumps(values[found[1]])[1:-1], template)
+
+
+def _text_of(report: Path) -> str:
+    try:
+        if report.stat().st_size > _LARGEST_REPORT:
+            raise InputError(f"The report {report} is over the limit of {_LARGEST_REPORT >> 20} MiB.")
+        text = report.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"Cannot read the report {report}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"The report {report} is not UTF-8 text. Save it as UTF-8.") from None
+    if not text.strip():
+        raise InputError(f"The report {report} is empty.")
+    return text

@@ -10,7 +10,7 @@ from typing import Any
 from ..builds.patches import Patch, read_patch
 from ..builds.releases import find_release
 from ..builds.sources import find, label_of, name_of
-from ..catalogue.entries import Defect, defects, find_defect_or_notebook
+from ..catalogue.entries import Defect, find_defect_or_notebook
 from ..catalogue.parameters import declared, parse
 from ..errors import InputError, SetupError, unknown
 from ..inside.compat import release_of
@@ -50,10 +50,10 @@ def run_defects(
     interpreters: Sequence[str],
 ) -> int:
     """`options` are the parameters that have flags of their own, and `given` those from -p."""
-    chosen = list({d.notebook: d for d in map(find_defect_or_notebook, names)}.values()) or list(defects().values())
+    chosen = list({(d.id, d.notebook): d for d in map(find_defect_or_notebook, names)}.values())
     if len({defect.id for defect in chosen}) < len(chosen):
         raise InputError("Two of these notebooks have one name, and would share a result folder. Run them apart.")
-    known = {name for defect in chosen for name in declared(defect.notebook)}
+    known = {name for defect in chosen for name in declared(defect.notebook)} - {"defect"}
     for name, _ in given:
         if name not in known:
             raise unknown("parameter", name, sorted(known))
@@ -72,7 +72,7 @@ def run_defects(
     for plan in plans:
         _fetch_models(plan)
     devices = [survey(plan.parameters.get("device", "auto")) for plan in plans]
-    all_tiny = all(plan.defect.is_catalogued and plan.parameters.get("model", "tiny") == "tiny" for plan in plans)
+    all_tiny = all(_is_tiny(plan) for plan in plans)
     count = job_count(jobs, len(plans), devices[0], all_tiny)
     out = out.expanduser().resolve()
     if len(plans) > 1:
@@ -109,6 +109,10 @@ def run_defects(
     close(out, entries)
     # A definite failure outranks a defect that could not be judged.
     return next((status for status in (2, 1, 125) if status in statuses), 0)
+
+
+def _is_tiny(plan: Plan) -> bool:
+    return plan.defect.is_catalogued and not plan.defect.script and plan.parameters.get("model", "tiny") == "tiny"
 
 
 def _interpreter_for(text: str) -> tuple[str, str]:
@@ -205,6 +209,8 @@ def _execute(plan: Plan, folder: Path, prefix: str) -> Result:
     if plan.build.patches:
         copies = copy_patches(plan.build.patches, folder)
         plan.parameters["patches"] = [os.path.relpath(folder / copy, (cwd or folder).resolve()) for copy in copies]
+    if plan.defect.script:
+        plan.parameters = {"defect": plan.defect.id, "vllm": plan.defect.release} | plan.parameters
     with narrated(folder, prefix):
         notebook = read_notebook(plan.defect.notebook)
         if plan.tests:

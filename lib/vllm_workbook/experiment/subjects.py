@@ -68,6 +68,7 @@ class ScenarioSubject:
 class ScriptSubject:
     runner: ScriptRunner
     symptom: str | None = None
+    other_arguments: tuple[str, ...] | None = None  # a control's, in place of the script's own
 
     @property
     def script(self) -> Script:
@@ -76,7 +77,8 @@ class ScriptSubject:
     @property
     def identity(self) -> Identity:
         fingerprint = self.script.fingerprint
-        return Identity(fingerprint, fingerprint, _digest(fingerprint, self.symptom))
+        job = fingerprint if self.other_arguments is None else _digest(fingerprint, self.other_arguments)
+        return Identity(fingerprint, job, _digest(job, self.symptom))
 
     def device_within(self, device: Device) -> Device:
         return device
@@ -90,7 +92,7 @@ class ScriptSubject:
         return replace(question, has_replies=bool(script.staging.replies))
 
     def run(self, setting: Setting) -> Run:
-        return self.runner.run(setting)
+        return self.runner.run(setting, self.other_arguments)
 
     def level_of(self, ran: Run) -> Level:
         return "engine" if ran.has(EngineStart) else "component"

@@ -61,6 +61,8 @@ def _subject(name: str, symptom: str | None, flags: tuple[str, ...]) -> Subject:
         raise InputError(f"{defect.notebook.name} has no parameter {min(lacking)}. Add it to its cell.")
     cells = json.loads(defect.notebook.read_bytes())["cells"]
     code = json.dumps(["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"])
+    if defect.script:
+        code += defect.script.read_text(encoding="utf-8")
     return Subject(defect.id, ("run", str(defect.own_notebook or defect.id), "--no-fix", *flags), code)
 
 

@@ -93,6 +93,7 @@ class Case:
             read_patch(path)  # before a slow install
         self._symptom, self._depth, self._trace = symptom, depth, trace
         self._experiment = Experiment(defect, self._defect.title, vllm or self._defect.release, device, timeout)
+        self._experiment.result.issue = self._defect.report
         self._experiment.take_patches(paths, self._defect, wanted=fix)
         self._origins: dict[str, _Origin | None] = {}  # by log
         self._scenarios: dict[str, stored.Scenario] = {}  # of the stock arms, by log

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,6 +10,7 @@ from ..builds.build import Build
 from ..builds.patches import patch_files, read_patch
 from ..builds.sources import find
 from ..builds.upstream_tree import tidy_paths
+from ..catalogue.entries import find_defect
 from ..errors import InputError
 from ..experiment.experiment import Experiment
 from ..experiment.locating import Located
@@ -69,6 +70,9 @@ class Check:
         miniature: Whether a small model with random weights stands in for each one that is named.
         replies: What the model says to each request in turn. The last serves for all that follow.
         packages: Packages to add to both arms, such as "soundfile" or "vllm[audio]".
+        control: Arguments with which the script leaves out the trigger. It must then pass, with the fix too.
+        title: The headline of the page and the comment.
+        issue: The number of the vLLM issue that this is about.
     """
 
     def __init__(
@@ -89,6 +93,9 @@ class Check:
         miniature: bool = False,
         replies: Sequence[str] = (),
         packages: Sequence[str] = (),
+        control: Sequence[str] | None = None,
+        title: str | None = None,
+        issue: int | None = None,
     ) -> None:
         check_options(symptom, repeat, patches, fixed)
         staging = Staging(serve, miniature, _several(replies), _several(packages))
@@ -100,17 +107,19 @@ class Check:
         self._tests_from = other or find(vllm)
         read = self._read()  # before a slow install
         self._repeat, self._traced = repeat, trace
-        self._runs_again = repeat > 1 or bool(patches or other)
+        self._runs_again = repeat > 1 or bool(patches or other or control)
         self._subject = ScriptSubject(ScriptRunner(read, warm=self._runs_again), symptom)
         experiment = Experiment("check", f"{_title_of(read)} on vLLM", vllm, device, timeout, most_gpus=None)
         self._experiment, self._result = experiment, experiment.result
-        self._result.title += f" {experiment.stock.label}"
+        self._result.title = title or f"{self._result.title} {experiment.stock.label}"
+        self._result.issue, self._control = issue, None if control is None else _several(control)
         self._result.script = ScriptRecord(
             name=read.name,
             arguments=list(arguments),
             symptom=symptom,
             is_shell=read.is_shell,
             selection=read.selection,
+            control=None if self._control is None else list(self._control),
             **asdict(staging),
         )
         if staging.replies:
@@ -123,6 +132,49 @@ class Check:
             if folder := staging.packages_for(build):
                 added = sorted(path.stem for path in folder.glob("*.dist-info"))
                 self._result.environment["Added packages"] = ", ".join(added) or "none: the build has them"
+
+    @classmethod
+    def of_defect(
+        cls,
+        defect: str,
+        *,
+        vllm: str | None = None,
+        patches: Sequence[str | Path] = (),
+        fix: bool = True,
+        device: str = "auto",
+        timeout: float = 600,
+    ) -> "Check":
+        """A catalogued defect that is a script.
+
+        Args:
+            defect: Its id, as `vllm-workbook list` shows it.
+            vllm: The build. By default, the defect's pinned release.
+            patches: Your own fix, in place of the catalogued one.
+            fix: False only finds out whether the build has the defect.
+            device: "auto", "cpu" or "cuda".
+            timeout: The time limit of each run, in seconds.
+        """
+        entry = find_defect(defect)
+        if entry.script is None:
+            raise InputError(f"{defect} has a notebook of its own: {entry.notebook.name}.")
+        about = {"control": ["control"], "title": entry.title, "issue": entry.report} | entry.check
+        check = cls(entry.script, vllm=vllm or entry.release, device=device, timeout=timeout, **about)
+        check._result.defect, check._patches = entry.id, [file.absolute() for file in patch_files(patches)]
+        check._experiment.take_patches(check._patches, entry, wanted=fix)
+        return check
+
+    def control(self) -> cards.Card:
+        """Run the script on stock with the trigger taken away. This replaces any earlier runs."""
+        if self._control is None:
+            return cards.note("There is no control.")
+        self._follow_edits()
+        self._experiment.drop(lambda _: True)
+        self._prepare()
+        subject = replace(self._subject, other_arguments=self._control)
+        arm, _ = self._experiment.run("control", "without the trigger", subject, self._experiment.stock)
+        self._keep_script()
+        self._experiment.add(arm)
+        return cards.script_arms([(arm, self._log(arm))])
 
     def script(self) -> cards.Card:
         """Show the script."""
@@ -140,15 +192,13 @@ class Check:
         return excerpts.diffs(patches) if (patches := experiment.fix.patches()) else cards.note("No fix is in play.")
 
     def stock(self) -> cards.Card:
-        """Run the script on stock. This replaces any earlier runs."""
-        if self._result.arms:
+        """Run the script on stock. This replaces any earlier runs but the control's."""
+        if any(arm.role == "stock" for arm in self._result.arms):
             self._located.forget()
         self._follow_edits()
-        experiment = self._experiment
-        experiment.drop(lambda _: True)
-        for build in filter(None, (experiment.stock, experiment.fixed_build())):
-            self._subject.runner.prepare(build, experiment.device)
-        return self._run("stock", experiment.stock)
+        self._experiment.drop(lambda arm: arm.role != "control")
+        self._prepare()
+        return self._run("stock", self._experiment.stock)
 
     def fixed(self) -> cards.Card:
         """Run the script with the fix, unless stock has shown nothing to fix."""
@@ -211,6 +261,12 @@ class Check:
 
     def _log(self, arm: ArmRecord) -> str:
         return arm.read_log(self._experiment.folder)
+
+    def _prepare(self) -> None:
+        """Both builds' imports go on side by side."""
+        experiment = self._experiment
+        for build in filter(None, (experiment.stock, experiment.fixed_build())):
+            self._subject.runner.prepare(build, experiment.device)
 
     def _read(self) -> Script:
         return self._located.read(self._tests_from, [read_patch(path) for path in self._patches])

@@ -111,6 +111,7 @@ class ScriptRecord(BaseModel):
     symptom: str | None = None
     is_pytest: bool = False
     is_shell: bool = False
+    control: list[str] | None = None  # the arguments of its control
     selection: str = ""  # pytest's "::name"
     serve: str | None = None
     miniature: bool = False
@@ -175,6 +176,7 @@ class Result(BaseModel):
     format: Literal[1] = 1
     defect: str
     title: str = ""
+    issue: int | None = None  # the vLLM issue that it is about
     verdict: Verdict = "inconclusive"
     reason: str = "The run ended before it reached a verdict."
     started: str = ""

@@ -11,6 +11,8 @@ from .stored import script_files
 
 def redactor_for(folder: Path, result: Result) -> Callable[[str], str]:
     secrets = secret_arguments(result.script.arguments) if result.script else []
+    if result.script and result.script.serve:
+        secrets += secrets_in(result.script.serve) + secret_arguments(result.script.serve.split())
     logs = [name for name in result.named_files() if name.endswith(".log")]
     for name in [*script_files(folder, result), FILE, *logs]:
         if (folder / name).is_file():

@@ -36,7 +36,7 @@ class ScriptRunner:
     """
 
     def __init__(self, script: Script, warm: bool) -> None:
-        self.script = script
+        self.script, self._arguments = script, script.arguments
         is_tests = bool(script.test_packages or script.selection)
         self.is_pytest = is_tests or (not script.is_shell and is_for_pytest_to_decide(script.path.name, script.text))
         self._is_decided = is_tests or not self.is_pytest
@@ -64,7 +64,8 @@ class ScriptRunner:
             parent.start("script", self._order(build, self._preamble))
         return parent
 
-    def run(self, setting: Setting) -> Run:
+    def run(self, setting: Setting, arguments: tuple[str, ...] | None = None) -> Run:
+        self._arguments = self.script.arguments if arguments is None else arguments
         try:
             ran = self._run(setting)
             if not self._is_decided and ran.ending == "returned":
@@ -133,7 +134,7 @@ class ScriptRunner:
             {
                 "script": str(script.path),
                 "text": script.text,
-                "arguments": script.arguments,
+                "arguments": self._arguments,
                 "cwd": str(script.cwd),
                 "root": str(script.root),
                 "selection": script.selection,

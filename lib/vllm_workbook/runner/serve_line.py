@@ -1,5 +1,6 @@
 """Reads a server's command as reports give it. No shell runs it."""
 
+import itertools
 import os
 import re
 import shlex
@@ -76,9 +77,10 @@ def _from_container(words: list[str], variables: dict[str, str]) -> list[str]:
     image = next((index for index, word in enumerate(words) if re.search(r"vllm-openai[\w-]*(:|$)", word)), None)
     if image is None:
         raise InputError(f"The container is not vLLM's own image, so its command is unknown. {_EXAMPLE}")
-    for option, value in zip(words[:image], words[1:image], strict=False):
+    for option, value in itertools.pairwise(words[:image]):
         if option in ("-e", "--env") and value.startswith("VLLM_") and "=" in value:
-            variables.update([value.split("=", 1)])  # type: ignore[list-item]
+            name, _, setting = value.partition("=")
+            variables[name] = setting
     return ["vllm", "serve", *words[image + 1 :]]
 
 

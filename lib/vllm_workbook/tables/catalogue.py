@@ -5,7 +5,7 @@ from ..report.cards import Card, part, table
 
 
 def catalogue() -> Card:
-    """The defects, with links to their notebooks."""
+    """The defects, with links to their notebooks. `vllm-workbook run` makes a page for those that have none."""
     listed = list(defects().values())
     text = "\n".join(f"{defect.id} (vLLM {defect.release}): {defect.title}" for defect in listed)
     return Card(text, part("catalogue", listed, UPSTREAM))

@@ -55,6 +55,24 @@ FAMILIES = {
         mamba_chunk_size=16,
         position_embedding_type="nope",
     ),
+    "GPT-2": lambda: transformers.GPT2Config(vocab_size=256, n_embd=64, n_layer=2, n_head=2),
+    "BLOOM (ALiBi)": lambda: transformers.BloomConfig(vocab_size=256, hidden_size=128, n_layer=2, n_head=4),
+    "gpt-oss (attention sinks)": lambda: transformers.GptOssConfig(
+        **SMALL, head_dim=32, sliding_window=16, num_local_experts=4, num_experts_per_tok=2
+    ),
+    "DeepSeek V3 (MLA)": lambda: transformers.DeepseekV3Config(
+        **SMALL,
+        moe_intermediate_size=64,
+        n_routed_experts=4,
+        num_experts_per_tok=2,
+        n_group=1,
+        topk_group=1,
+        first_k_dense_replace=1,
+        q_lora_rank=32,
+        topk_method="noaux_tc",
+        scoring_func="sigmoid",
+    ),
+    "Mamba-1": lambda: transformers.MambaConfig(vocab_size=256, hidden_size=64, num_hidden_layers=2, state_size=8),
     "Qwen3.5 (gated delta)": lambda: transformers.Qwen3_5TextConfig(
         **SMALL,
         layer_types=["linear_attention", "full_attention"],
@@ -75,6 +93,9 @@ def random_model(family="Llama"):
     config = FAMILIES[family]()
     config.initializer_range, config.max_position_embeddings = 0.2, 1024
     model = transformers.AutoModelForCausalLM.from_config(config, attn_implementation="eager").float().eval()
+    for name, values in model.named_parameters():
+        if name.endswith(("sinks", "proj_bias")):  # near zero, leaving them out would change nothing
+            values.data.normal_()
     model.save_pretrained("model")
     answers = []
     for prompt in PROMPTS:
@@ -210,12 +231,65 @@ def vllm_serve():
     assert reply["choices"][0]["text"].split() == ["Hello"] * 2
 
 
+def pooling():
+    name, text = "sentence-transformers/all-MiniLM-L6-v2", "a grey heron"
+    [output] = LLM(name, runner="pooling", dtype="float32").embed([text])
+    states = transformers.AutoModel.from_pretrained(name)(torch.tensor([output.prompt_token_ids])).last_hidden_state
+    right = torch.nn.functional.normalize(states[0].mean(0), dim=0)
+    assert torch.allclose(torch.tensor(output.outputs.embedding), right, atol=1e-4)
+
+
+def whisper():
+    name, sound = "openai/whisper-tiny", torch.sin(torch.arange(16000) / 6).numpy()
+    processor = transformers.AutoProcessor.from_pretrained(name)
+    start = "<|startoftranscript|><|en|><|transcribe|><|notimestamps|>"
+    llm = LLM(name, dtype="float32", max_num_seqs=4)
+    [output] = llm.generate({"prompt": start, "multi_modal_data": {"audio": (sound, 16000)}}, GREEDY)
+    model = transformers.WhisperForConditionalGeneration.from_pretrained(name)
+    features = processor(sound, sampling_rate=16000, return_tensors="pt").input_features
+    assert_greedy(output, lambda tokens: model(features, decoder_input_ids=tokens).logits)
+
+
+def assert_greedy(output, logits_of):
+    prompt, tokens = output.prompt_token_ids, list(output.outputs[0].token_ids)
+    assert logits_of(torch.tensor([prompt + tokens]))[0, len(prompt) - 1 : -1].argmax(-1).tolist() == tokens
+
+
+def vision():
+    from PIL import Image
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
+    marks = ["<|vision_start|>", "<|image_pad|>", "<|vision_end|>", "<|video_pad|>"]
+    tokenizer.add_tokens(marks, special_tokens=True)
+    names = ["vision_start_token_id", "image_token_id", "vision_end_token_id", "video_token_id"]
+    images = transformers.Qwen2VLImageProcessor(min_pixels=56 * 56, max_pixels=56 * 56)
+    processor = transformers.Qwen2VLProcessor(images, tokenizer, transformers.Qwen2VLVideoProcessor())
+    rotary = {"rope_type": "default", "rope_theta": 1e4, "mrope_section": [4, 6, 6]}
+    torch.manual_seed(0)
+    config = transformers.Qwen2VLConfig(
+        text_config=SMALL | {"vocab_size": len(tokenizer), "rope_parameters": rotary, "initializer_range": 0.2},
+        vision_config={"depth": 1, "embed_dim": 64, "hidden_size": 64, "num_heads": 2, "initializer_range": 0.2},
+        **dict(zip(names, tokenizer.convert_tokens_to_ids(marks), strict=True)),
+    )
+    model = transformers.Qwen2VLForConditionalGeneration(config).eval()
+    for part in (model, processor):
+        part.save_pretrained("model")
+    picture, text = Image.effect_mandelbrot((56, 56), (-2, -1, 1, 1), 50).convert("RGB"), "".join(marks[:3])
+    llm = LLM("model", dtype="float32", max_model_len=128, limit_mm_per_prompt={"image": 1, "video": 0})
+    [output] = llm.generate({"prompt": text, "multi_modal_data": {"image": picture}}, GREEDY)
+    seen = dict(images(images=[picture], return_tensors="pt"))
+    assert_greedy(output, lambda ids: model(ids, mm_token_type_ids=(ids == config.image_token_id).int(), **seen).logits)
+
+
 def speculative(**config):
     matches_transformers(speculative_config={"num_speculative_tokens": 2, **config})
 
 
 FEATURES = {family: lambda family=family: matches_transformers(family) for family in FAMILIES} | {
     "Qwen3.5 (gated delta)": lambda: is_close_to_transformers("Qwen3.5 (gated delta)"),
+    "pooling": pooling,
+    "Whisper": whisper,
+    "Qwen2-VL (images)": vision,
     "async scheduling": async_scheduling,
     "LFM2 with drafts": lambda: matches_transformers("LFM2", speculative_config=NGRAM, max_model_len=128),
     "LFM2 with drafts, in bfloat16": lambda: is_close_to_transformers(

@@ -50,7 +50,7 @@ def install() -> None:
     attach(compat.CPU_MAMBA_SCAN, recurrent.refuse_ignored_options)
     attach(compat.TOP_K, _sort_for_top_k)
     if os.environ.get("TRITON_INTERPRET") == "1":
-        when_imported("triton.language.extra.libdevice", _supply_log1p)
+        when_imported("triton.language.extra.libdevice", _supply_mathematics)
     when_imported("humming.device", _leave_the_driver_alone)
     attach(compat.CPU_LAYOUTS, _accept_layout)
 
@@ -109,17 +109,21 @@ def _leave_the_driver_alone(module: ModuleType) -> None:
         return ask(device, name)
 
 
-def _supply_log1p(libdevice: ModuleType) -> None:
-    """Random sampling calls this function of CUDA's, which Triton's interpreter lacks."""
+def _supply_mathematics(libdevice: ModuleType) -> None:
+    """Random sampling and some activations call these functions of CUDA's, which Triton's interpreter lacks."""
     import numpy
 
-    def log1p(x: Any) -> Any:
-        disclose(StandInUsed("libdevice.log1p"))
-        result = x + 0
-        result.handle.data = numpy.log1p(x.handle.data)
-        return result
+    def stand_in(name: str) -> Callable[[Any], Any]:
+        def function(x: Any) -> Any:
+            disclose(StandInUsed(f"libdevice.{name}"))
+            result = x + 0
+            result.handle.data = getattr(numpy, name)(x.handle.data)
+            return result
 
-    libdevice.log1p = log1p  # type: ignore[attr-defined]
+        return function
+
+    for name in ("log1p", "exp", "tanh"):
+        setattr(libdevice, name, stand_in(name))
 
 
 def _prepare_pipeline_stages(module: ModuleType) -> None:

@@ -31,8 +31,10 @@ def _keep_async_scheduling(module: ModuleType) -> None:
     check = module.CpuPlatform.check_and_update_config.__func__
 
     def check_and_keep(platform: Any, config: Any) -> None:
-        wanted = config.scheduler_config.async_scheduling
+        wanted, caches = config.scheduler_config.async_scheduling, config.cache_config.enable_prefix_caching
         check(platform, config)
+        if caches and not config.cache_config.enable_prefix_caching:
+            overridden("no prefix caching")
         if wanted and not config.scheduler_config.async_scheduling:
             overridden("async scheduling")
             config.scheduler_config.async_scheduling = True

@@ -12,6 +12,7 @@ OVERRIDES = {
     "dummy batch": "each pipeline stage runs one dummy batch after start-up",
     "layout": "the CPU attention backend accepts the {} cache layout",
     "async scheduling": "async scheduling stays on, as on a GPU",
+    "no prefix caching": "vLLM turns prefix caching and chunked prefill off for this model on CPU, unlike on a GPU",
     "hybrid kernel": "{} is the GPU's version, run in Triton's interpreter",
     "offloading": "OffloadingConnector takes the cache in RAM for a GPU's",
     # For scripts alone. A scenario's own arguments come from settings.py.

@@ -59,6 +59,5 @@ def refuse_too_large(arguments: Any, config: Any) -> None:
         rooms["free disk"] = shutil.disk_usage(downloads).free
     for what, room in rooms.items():
         if size > room:
-            refuse(
-                "too-large", f"{model} has {size / 1e9:.0f} GB of weights, and there are {room / 1e9:.0f} GB of {what}"
-            )
+            weights = f"{model} has {size / 1e9:.0f} GB of weights"
+            refuse("too-large", f"{weights}, and there are {room / 1e9:.0f} GB of {what}")

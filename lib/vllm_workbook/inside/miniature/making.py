@@ -12,6 +12,7 @@ from .shrinking import Config, shrink
 SMALL_FILES = ["*.json", "*.model", "*.model.v*", "*.txt", "*.jinja", "*.tiktoken"]
 ABOUT_THE_WEIGHTS = ["*.index.json", "*quant*.json", "params.json"]
 _QUANTISATION = ("quantization_config", "compression_config", "quantization")
+_SAVED_IN_ANOTHER_FORM = ("deepseek_v4", "dory", "laguna")  # than vLLM loads
 _MOST_PARAMETERS = 2 * 10**9
 
 
@@ -47,7 +48,7 @@ def build_miniature(
     whole = _merged(json.loads(json.dumps(loaded.to_dict(), default=str)) if loaded else {}, stated)
     small = _merged(stated, _changes(whole, shrink(whole, ranks, stages)))
     file.write_text(json.dumps(small, indent=1))
-    if loaded:
+    if loaded and loaded.model_type not in _SAVED_IN_ANOTHER_FORM:
         _save_weights(folder, remote_code)
 
 

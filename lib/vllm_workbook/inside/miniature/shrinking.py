@@ -17,7 +17,9 @@ _LAYER_NUMBERS = re.compile(r"(?!no_rope_).*(_ids|_idxs|_indices|_indexes|_layer
 # Each says where a second kind of layer first comes.
 _FIRST_OF_A_KIND = re.compile(r"first_k_dense_replace|num_dense_layers|\w+_layer_(offset|start_index)")
 _PERIOD = re.compile(r"\w+_(interval|layer_step|sparse_step|layer_freq|every_n_layers)|_?sliding_window_pattern")
-_FEED_FORWARD = re.compile(r"(\w+_)?(intermediate_size(_mlp)?|ffn_dim|ffn_hidden_size|ff_dim|n_inner)")
+_FEED_FORWARD = re.compile(
+    r"(\w+_)?(intermediate_size(_mlp)?|ffn_dim|ffn_hidden_size|ff_dim|n_inner)|expert_hidden_dim"
+)
 _EXPERTS = re.compile(r"(moe_)?num_(local_)?experts|n_routed_experts|zero_expert_num")
 _CHOSEN_EXPERTS = re.compile(r"num_experts_per_tok(en)?|experts_per_token|moe_k|moe_topk|top_k_experts")
 _KV_HEADS = re.compile(r"(\w+_)?num_(key_value|kv)_heads|num_global_key_value_heads|num_query_groups")
@@ -99,6 +101,10 @@ def _shorten(config: Config, least: int) -> Config:
         small["num_kv_shared_layers"] = max(0, kept - period)
     if _is_size(config.get("moe_layer_end_index")):
         small["moe_layer_end_index"] = kept - 1
+    if _is_size(config.get("n_recurrent_layers")):  # three stretches, each of which needs a layer
+        stretch = period + period % 2  # attention and feed-forward blocks count as two
+        small = _first_layers(config, layers, 3 * stretch) | {"num_hidden_layers": 3 * stretch}
+        small |= dict.fromkeys(("n_input_layers", "n_recurrent_layers", "n_output_layers"), stretch)
     if _is_size(config.get("num_layers_per_stack")):
         small["num_layers_per_stack"] = 1
         small["num_hidden_layers"] = layers // config["num_layers_per_stack"]
@@ -141,7 +147,7 @@ def _narrow(config: Config, heads: int) -> Config:
         if name in (*_WIDTHS, "word_embed_proj_dim", "attention_hidden_size", "block_dim", "conv_dim"):
             return size * width // old_width
         if _FEED_FORWARD.fullmatch(name):
-            return 32 * heads
+            return 4 * width if size == 4 * old_width else 32 * heads  # some models take that ratio for granted
         if _EXPERTS.fullmatch(name):
             return min(size, 2 * heads)
         if _CHOSEN_EXPERTS.fullmatch(name):

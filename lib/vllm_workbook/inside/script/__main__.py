@@ -34,6 +34,7 @@ def main(folder: Path) -> None:
     os.chdir(job["cwd"])
     if job["preamble"] is not None:
         job = fork_for_each_run(folder, job)
+        sys.argv[1:] = job["arguments"]  # a control has others
         trace_if_asked()  # the parent started without the variable
     emit(describe_build(_version(), order.device, Path(order.package), job["patched"]))
     os.environ[SCRIPT_FOLDER] = job["root"]

@@ -1,0 +1,1 @@
+"""Drafts a notebook from the text of a bug report. Nothing from the report is run."""

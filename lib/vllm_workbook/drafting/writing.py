@@ -1,0 +1,93 @@
+"""Fills the notebook for server defects with what a report gave, and marks what it did not."""
+
+import re
+from typing import Any
+
+import nbformat
+from packaging.version import InvalidVersion, Version
+
+from ..builds.releases import known_releases, nearest_release
+from ..system.locations import PACKAGE
+from .reading import Report
+
+EXAMPLE = Report(
+    serve="vllm serve HuggingFaceTB/SmolLM2-135M-Instruct --max-model-len 512",
+    client="""\
+curl -s http://localhost:8000/v1/chat/completions -H 'Content-Type: application/json' \\
+  -d '{"messages": [{"role": "user", "content": "Hello"}], "max_tokens": 4}'
+""",
+)
+_INTRODUCTION = "Say here what breaks, and for whom. Then change the server and the client until stock shows it."
+_DRAFT = "This was drafted from a report, and none of it has run. Read its commands first: they run with your rights."
+
+
+def gaps_in(report: Report, build_is_given: bool) -> list[str]:
+    gaps = list(report.doubts)
+    if not build_is_given and (note := _release_of(report)[1]):
+        gaps.append(note)
+    is_offline = "import vllm" in report.client or "from vllm" in report.client
+    if not (report.serve or is_offline):
+        gaps.append("No server command was found. Put one in `serve`.")
+    if not report.client:
+        gaps.append("No request was found. Put one in `client_text`, unless the server fails as it starts.")
+    if report.symptom is None:
+        gaps.append("No error was found. If the defect is a wrong answer, put what it looks like in `symptom`.")
+    if re.search("tool.call.parser|reasoning.parser", report.serve or ""):
+        gaps.append("If the defect is in a parser, put what the model said in `replies`.")
+    return gaps
+
+
+def _release_of(report: Report) -> tuple[str, str]:
+    newest = known_releases()[-1]
+    try:
+        version = Version(report.version or "")
+    except InvalidVersion:
+        return str(newest), f"No vLLM version was found, so `vllm` is {newest}."
+    release = nearest_release(version)
+    if release.version == Version(version.public):
+        return str(release), ""
+    return str(release), f"The report is of {version}, and the nearest release is {release}. `vllm` may be a checkout."
+
+
+def server_notebook(name: str, report: Report, build: str | None) -> str:
+    notebook: Any = nbformat.read(PACKAGE / "cli/templates/server.ipynb", 4)  # type: ignore[no-untyped-call]
+    introduction = [_INTRODUCTION]
+    if report is not EXAMPLE:
+        introduction = [_DRAFT, *(f"**TODO:** {_as_text(gap)}" for gap in gaps_in(report, build is not None))]
+    notebook.cells[0].source = "\n\n".join([f"# {_as_text(report.title or name)}", *introduction])
+    for cell in notebook.cells:
+        if "parameters" in cell.metadata.get("tags", []):
+            cell.source = cell.source.replace('"latest"', _literal(build or _release_of(report)[0]))
+        if "report" in cell.metadata.get("tags", []):
+            cell.source = "\n".join(
+                [
+                    f"serve = {_literal(report.serve)}",
+                    "",
+                    f"client_name = {_literal(report.client_name)}",
+                    f"client_text = {_literal(report.client)}",
+                    "",
+                    f"symptom = {_literal(report.symptom)}  # a regular expression; None means any failure",
+                    "replies = []  # what the model is made to say",
+                    'packages = []  # such as "vllm[audio]"',
+                ]
+            )
+    return str(nbformat.writes(notebook))  # type: ignore[no-untyped-call]
+
+
+def _as_text(words: str) -> str:
+    """Only `code` stays markup."""
+    parts = re.split(r"(`[\w -]+`)", " ".join(words.split()))
+    return "".join(
+        part if index % 2 else re.sub(r"[<>&\[\]*_`$\\]", lambda found: f"&#{ord(found[0])};", part)
+        for index, part in enumerate(parts)
+    )
+
+
+def _literal(text: str | None) -> str:
+    """As it was written, wherever Python can hold it so."""
+    if text is None or not text.replace("\n", "").replace("\t", "").isprintable() or text.endswith(("\\", '"')):
+        return repr(text)
+    raw = "r" if "\\" in text else ""
+    if '"' not in text and "\n" not in text:
+        return f'{raw}"{text}"'
+    return repr(text) if '"""' in text else f'{raw}"""{text}"""'
