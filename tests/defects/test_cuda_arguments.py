@@ -8,7 +8,7 @@ import pytest
 
 from tests.defects.notebook_arms import arms_of, stub_driver
 from tests.support import build_of
-from vllm_workbook.catalogue.entries import defects
+from vllm_workbook.catalogue.entries import notebook_defects
 from vllm_workbook.errors import InputError
 from vllm_workbook.inside import settings
 from vllm_workbook.runner.choice import choose_device
@@ -43,7 +43,7 @@ def facts(tmp_path_factory):
                 "env": settings.environment("cuda", release, job.env),
                 "arguments": [settings.engine_arguments("cuda", release, job.engines[0]), *job.arguments[1:]],
             }
-            for defect in defects().values()
+            for defect in notebook_defects().values()
             if defect.release == release
             for label, job in {label: arm.job for label, arm in arms_of(defect).items()}.items()
             for card, capability in CARDS.items()
@@ -56,7 +56,9 @@ def facts(tmp_path_factory):
 
     def of(defect, card):
         found = {
-            key[2]: value for key, value in on_release(defects()[defect].release).items() if key[:2] == (defect, card)
+            key[2]: value
+            for key, value in on_release(notebook_defects()[defect].release).items()
+            if key[:2] == (defect, card)
         }
         for value in found.values():
             assert "error" not in value, value["error"]
@@ -67,7 +69,7 @@ def facts(tmp_path_factory):
 
 @pytest.mark.parametrize("card", CARDS)
 class TestOnEachCard:
-    @pytest.mark.parametrize("defect", defects())
+    @pytest.mark.parametrize("defect", notebook_defects())
     def test_every_engine_gets_triton_attention_and_the_scheduling_that_its_notebook_says(self, facts, card, defect):
         engines = [arm for arm in facts(defect, card).values() if "backends" in arm]
         assert engines

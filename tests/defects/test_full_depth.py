@@ -4,17 +4,17 @@ import pytest
 
 from tests.support import result_in, workbook
 from vllm_workbook import invariants, read_trace
-from vllm_workbook.catalogue.entries import defects
+from vllm_workbook.catalogue.entries import notebook_defects
 
 pytestmark = [pytest.mark.build, pytest.mark.full]
 
 
-@pytest.mark.parametrize("defect", defects())
+@pytest.mark.parametrize("defect", notebook_defects())
 def test_the_verdict_holds_at_full_depth(full, defect):
     assert result_in(full(defect))["verdict"] == "fix-confirmed"
 
 
-@pytest.mark.parametrize("defect", defects())
+@pytest.mark.parametrize("defect", notebook_defects())
 def test_no_control_meets_every_precondition(full, defect):
     """A control is healthy despite the defect. If it met them all, they could not vouch for a healthy stock."""
     controls = [arm for arm in result_in(full(defect))["arms"] if arm["role"] == "control"]
@@ -57,18 +57,18 @@ def test_the_adapter_list_on_other_releases(tmp_path, release, options, verdict)
     assert [arm["outcome"] for arm in result["arms"] if arm["role"] == "stock"] == ["symptom"] * 2
 
 
-@pytest.mark.parametrize("defect", defects())
+@pytest.mark.parametrize("defect", notebook_defects())
 def test_the_exported_script_confirms_the_fix(full, defect, tmp_path):
     assert workbook("bundle", full(defect), cwd=tmp_path).returncode == 0
     assert "vllm_workbook" not in (full(defect) / "repro.py").read_text()
-    release = defects()[defect].release
+    release = notebook_defects()[defect].release
     workbook(
         "check",
         full(defect) / "repro.py",
         "--vllm",
         release,
         "--patch",
-        defects()[defect].patch("fix", release),
+        notebook_defects()[defect].patch("fix", release),
         cwd=tmp_path,
     )
     assert result_in(tmp_path / "out")["verdict"] == "fix-confirmed"

@@ -5,10 +5,10 @@ import re
 import pytest
 
 from tests.support import build_of, edit, result_in, workbook
-from vllm_workbook.catalogue.entries import defects
+from vllm_workbook.catalogue.entries import notebook_defects
 
 pytestmark = pytest.mark.build
-FIX = defects()["serve-config-dropped"].patch("fix", "0.35.0")
+FIX = notebook_defects()["serve-config-dropped"].patch("fix", "0.35.0")
 SCRIPT = """\
 from vllm.utils.argparse_utils import FlexibleArgumentParser
 parser = FlexibleArgumentParser()
@@ -51,7 +51,9 @@ def test_a_path_that_is_not_there_is_refused_before_any_arm(tmp_path):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("defect", [defect for defect in defects().values() if not defect.fixes], ids=lambda d: d.id)
+@pytest.mark.parametrize(
+    "defect", [defect for defect in notebook_defects().values() if not defect.fixes], ids=lambda d: d.id
+)
 def test_our_own_fixes_break_none_of_the_tests_that_their_notebooks_name(tmp_path, defect):
     [command] = re.findall(rf"`vllm-workbook (run {defect.id} .*--upstream-tests .*?)`", defect.notebook.read_text())
     workbook(*command.split(), cwd=tmp_path)

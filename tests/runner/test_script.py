@@ -7,8 +7,8 @@ from vllm_workbook.builds.sources import find
 from vllm_workbook.runner.devices import Device
 from vllm_workbook.runner.run import Setting, file_clock
 from vllm_workbook.runner.script import ScriptRunner
-from vllm_workbook.runner.source import Script
 from vllm_workbook.runner.site import OWN_PROCESS, bytecode_folder
+from vllm_workbook.runner.source import Script
 
 pytestmark = pytest.mark.build
 # It stands for a GPU on which an engine in the script's own process never gives its memory back.

@@ -1,8 +1,10 @@
 """Applies patches with git to copies of the files that they touch. The build itself is only read."""
 
+import contextlib
 import re
 import subprocess
 import tempfile
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,20 +18,32 @@ def apply_patches(build: Build, patches: list[Patch]) -> Build:
     """The build with the patches on top, and remarks on them for the report."""
     if not patches:
         return build
+    with _copies(build, patches) as (tree, changes):
+        notes = [f"{patch.name}: {note}" for patch in patches for note in _apply(tree, build, patch)]
+    return replace(build, changes=build.changes | changes, patched_names=frozenset(changes), notes=tuple(notes))
+
+
+def without_patch(build: Build, patch: Patch) -> Build | None:
+    """None unless the build has all of the patch's changes."""
+    with _copies(build, [patch]) as (tree, changes):
+        if any(git_apply(tree, diff.for_git(), "--reverse").returncode for diff in reversed(patch.files)):
+            return None
+    return replace(build, changes=build.changes | changes)
+
+
+@contextlib.contextmanager
+def _copies(build: Build, patches: list[Patch]) -> Iterator[tuple[Path, dict[str, bytes | None]]]:
+    """A folder with the files that the patches touch, and a dict that gets what has changed when the block ends."""
     names = sorted({name for patch in patches for diff in patch.files for name in (diff.old, diff.new) if name})
-    before = {name: build.read(name) for name in names}
-    notes = []
+    before, changes = {name: build.read(name) for name in names}, dict[str, bytes | None]()
     with tempfile.TemporaryDirectory(prefix="vllm-workbook-") as scratch:
         tree = Path(scratch)
         for name, content in before.items():
             if content is not None:
                 (tree / name).parent.mkdir(parents=True, exist_ok=True)
                 (tree / name).write_bytes(content)
-        for patch in patches:
-            notes += [f"{patch.name}: {note}" for note in _apply(tree, build, patch)]
-        after = {name: _read(tree / name) for name in names}
-    changes = {name: content for name, content in after.items() if content != before[name]}
-    return replace(build, changes=build.changes | changes, patched_names=frozenset(changes), notes=tuple(notes))
+        yield tree, changes
+        changes |= {name: after for name in names if (after := _read(tree / name)) != before[name]}
 
 
 def _read(path: Path) -> bytes | None:

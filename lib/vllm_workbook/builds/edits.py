@@ -2,13 +2,12 @@
 
 import difflib
 import fnmatch
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import InputError
-from ..system.git import git
 from .build import Build
+from .diffs import diff_of
 from .patches import Patch, parse_patch
 
 
@@ -34,29 +33,9 @@ class Edits:
 
     def patch(self, name: str = "edits.patch") -> Patch | None:
         """As `git diff` would give it in a checkout. None if nothing is changed."""
-        with tempfile.TemporaryDirectory(prefix="vllm-workbook-") as scratch:
-            for side in "ab":
-                Path(scratch, side).mkdir()
-            for path in self.folder.glob("vllm/**/*.py"):
-                file = path.relative_to(self.folder)
-                if any(part.startswith(".") for part in file.parts):  # JupyterLab's checkpoints
-                    continue
-                for side, content in (("a", self.build.read(str(file))), ("b", path.read_bytes())):
-                    if content is not None:
-                        Path(scratch, side, file).parent.mkdir(parents=True, exist_ok=True)
-                        Path(scratch, side, file).write_bytes(content.replace(b"\r\n", b"\n"))
-            git(
-                Path(scratch),
-                "diff",
-                "--no-index",
-                "--no-prefix",
-                "--no-renames",
-                "--output=diff",
-                "a",
-                "b",
-                statuses=(0, 1),
-            )
-            diff = (
-                Path(scratch, "diff").read_bytes().replace(b"diff --git b/", b"diff --git a/")
-            )  # as it names a new file
+        files = [path.relative_to(self.folder) for path in self.folder.glob("vllm/**/*.py")]
+        # Hidden ones are JupyterLab's checkpoints.
+        names = [str(file) for file in files if not any(part.startswith(".") for part in file.parts)]
+        edited = {each: (self.folder / each).read_bytes() for each in names}
+        diff = diff_of({each: self.build.read(each) for each in names}, edited)
         return parse_patch(name, diff) if diff else None

@@ -18,6 +18,10 @@ _UNSHIPPED_ROOTS = {"tests", "docs", "benchmarks", "examples", "tools", "docker"
 _FROM_THE_WEB = "If it was copied from a web page, download it instead: add .diff to the pull request's address."
 
 
+class NotPython(InputError):
+    """A sound patch that has nothing for a wheel's Python files, or needs a compiler."""
+
+
 @dataclass
 class FileDiff:
     old: str | None  # None: the file is new
@@ -90,7 +94,7 @@ def parse_patch(name: str, raw: bytes) -> Patch:
     try:
         return _parse(name, raw)
     except InputError as error:
-        raise InputError(f"The patch {name} {error}") from None
+        raise type(error)(f"The patch {name} {error}") from None
 
 
 def _parse(name: str, raw: bytes) -> Patch:
@@ -106,18 +110,18 @@ def _parse(name: str, raw: bytes) -> Patch:
     for diff in diffs:
         diff.old, diff.new = (side and _from_repository_root(side) for side in (diff.old, diff.new))
         sides = [PurePosixPath(side) for side in (diff.old, diff.new) if side]
-        if any(_is_compiled(side) for side in sides):
-            raise InputError(f"changes compiled code ({diff.name}), which needs a built checkout, not a wheel.")
+        if any(is_compiled(side) for side in sides):
+            raise NotPython(f"changes compiled code ({diff.name}), which needs a built checkout, not a wheel.")
         if diff.old and diff.new and diff.old.startswith("vllm/") != diff.new.startswith("vllm/"):
             raise InputError(f"moves {diff.old} to {diff.new}, across the edge of the vllm package.")
         if not diff.name.startswith("vllm/"):
             left_out.append(diff.name)
         elif diff.refusal:
-            raise InputError(f"{diff.refusal} ({diff.name}), which cannot be applied.")
+            raise NotPython(f"{diff.refusal} ({diff.name}), which cannot be applied.")
         elif diff.hunks or diff.old != diff.new:
             files.append(diff)
     if not files:
-        raise InputError(f"changes nothing under vllm/. It touches {', '.join(diff.name for diff in diffs[:5])}.")
+        raise NotPython(f"changes nothing under vllm/. It touches {', '.join(diff.name for diff in diffs[:5])}.")
     return Patch(name, raw, text, files, left_out, [diff for diff in diffs if diff.name.startswith("tests/")])
 
 
@@ -237,5 +241,5 @@ def _from_repository_root(name: str) -> str:
     return "/".join(parts[1:] if parts[1] in {"vllm", "csrc", "tests", "docs"} else parts)
 
 
-def _is_compiled(path: PurePosixPath) -> bool:
+def is_compiled(path: PurePosixPath) -> bool:
     return path.parts[0] in _COMPILED_ROOTS or (path.parts[0] == "vllm" and path.suffix in _COMPILED_SUFFIXES)

@@ -48,6 +48,8 @@ def uv(
         "UV_CACHE_DIR": str(downloads or cache_folder("uv")),
         "UV_HTTP_TIMEOUT": os.environ.get("UV_HTTP_TIMEOUT", "300"),
     }
+    for name in ("FORCE_COLOR", "CLICOLOR_FORCE"):  # a notebook's kernel sets them, and we read the output
+        environment.pop(name, None)
     done = subprocess.run(
         [find_uv_bin(), *arguments],
         input=stdin,

@@ -1,34 +1,58 @@
 """pr-comment.md, under the headings of vLLM's pull request template."""
 
+import importlib.metadata
+import json
 import re
 from collections.abc import Callable
 from pathlib import Path
 
-from ..builds.patches import read_patch
-from ..report.cards import environment_rows, templates
-from ..report.reach import marked_fix
+from ..builds.patches import Patch
+from ..catalogue.entries import UPSTREAM
+from ..report.account import account_of, catalogued, headline
+from ..report.cards import brief, environment_rows, templates
 from ..results.output import tidy
-from ..results.result import ArmRecord, Result
+from ..results.result import ArmRecord, Rebuild, Result
+from ..system.files import sha256_of
+from . import markdown
 
 GITHUB_LIMIT = 65_536  # characters
+_MOST_FILES = 4
+_PYTEST_SUMMARY = re.compile(r"^=+ (\d+ \w+.* in [\d.]+s.*?) =+$", re.MULTILINE)
+_START_UP = re.compile(
+    r"WARNING|[WI]\d{4} |\[rank|\[transformers\]|Loading |Fetching |\S+: \w*Warning: |\s*warnings?\.warn|\W*$"
+    r"|platform linux|rootdir:|configfile:|plugins:|asyncio:|collect(ing|ed) |cachedir|=+ (test session|warnings)"
+)
 
 
 def comment(folder: Path, result: Result, clean: Callable[[str], str], notes: list[str]) -> str:
-    shown = result.arms + [run for run in result.rechecks if run.purpose != "round"]
-    stock = _telling(result.arms, "stock")
+    account, entry = account_of(folder, result), catalogued(result)
+    runs, stock = result.arms + result.rechecks, _telling(result.arms, "stock")
     fixed = _telling(
-        [
-            arm
-            for arm in result.arms + result.rechecks
-            if arm.outcome != "healthy" or (stock and arm.inputs == stock.inputs)
-        ],
-        "fixed",
+        [arm for arm in runs if arm.outcome != "healthy" or (stock and arm.inputs == stock.inputs)], "fixed"
     )
-    patches = {patch.name: clean(read_patch(folder / patch.path).text) for patch in result.patches}
-    outputs = {
-        title: (arm, "\n".join(_once(tidy(clean(arm.read_log(folder))))[-40:]))
-        for title, arm in (("Before", stock), ("After", fixed))
+    logs = {arm.log: clean(arm.read_log(folder)) for arm in (stock, fixed) if arm}
+    sides = [
+        {"title": title, "on": on, "lines": _in_short(arm, logs[arm.log]), "output": _output(logs[arm.log])}
+        for title, arm, on in [("Before", stock, _stock_name(result)), ("After", fixed, _fixed_name(result))]
         if arm
+    ]
+    values = {
+        "result": result,
+        "headline": headline(result),
+        "motivation": clean(account.motivation),
+        "remedy": clean(account.remedy),
+        "is_ours": entry is not None and is_the_catalogued_fix(result),
+        "issue": result.issue and f"{UPSTREAM}/issues/{result.issue}",
+        "files": _changed_files(account.fixes),
+        "most_files": _MOST_FILES,
+        "patches": {patch.name: clean(patch.text) for patch in account.fixes},
+        "sides": sides,
+        "tests": [(found, _pytest_line(folder, found.logs[-1:])) for found in result.upstream_tests],
+        "warnings": list(dict.fromkeys(filter(None, result.caveats + [arm.warning for arm in result.arms]))),
+        "install": _install_command(),
+        "notes": notes,
+        "environment": environment_rows(result),
+        "prose": markdown.prose,
     }
     room = 20_000  # for each patch and output, and for the table of arms
     while True:
@@ -36,16 +60,10 @@ def comment(folder: Path, result: Result, clean: Callable[[str], str], notes: li
             templates(__package__)
             .get_template("pr-comment.md.jinja")
             .render(
-                result=result,
-                patches=patches,
-                outputs=outputs,
-                arms=shown[: max(2, room // 200)],
-                runs=len(result.arms + result.rechecks),
-                marked=marked_fix(result),
-                notes=notes,
-                environment=environment_rows(result),
-                code=lambda text, room=room: _code(text[:room]),
-                block=lambda text, kind, end=False, room=room: _block(text, kind, room, end),
+                arms=[run for run in runs if run.purpose != "round"][: max(2, room // 200)],
+                code=lambda text, room=room: markdown.code(text[: max(room, 400)]),
+                block=lambda text, kind, end=False, room=room: markdown.block(text, kind, max(room, 1000), end),
+                **values,
             )
         )
         # GitHub counts characters; counting bytes is safe whichever way it counts them.
@@ -54,32 +72,77 @@ def comment(folder: Path, result: Result, clean: Callable[[str], str], notes: li
         room //= 2
 
 
-def _once(lines: list[str]) -> list[str]:
-    """Each engine that an arm starts gives the same warnings again."""
-    first = {line: number for number, line in reversed(list(enumerate(lines)))}
-    return [line for number, line in enumerate(lines) if first[line] == number or not line.startswith("WARNING")]
+def is_the_catalogued_fix(result: Result) -> bool:
+    entry = catalogued(result)
+    if entry is None or len(result.patches) != 1:
+        return False
+    folder = entry.patch("fix", entry.release).parent
+    return result.patches[0].sha256 in map(sha256_of, folder.glob("fix*.patch"))
+
+
+def _name_of(rebuild: Rebuild) -> str:
+    if rebuild.commit:
+        return f"{rebuild.commit}, over the {rebuild.release} wheel"
+    return f"vLLM {rebuild.release}" + (" with changes" if rebuild.diffs else "")
+
+
+def _stock_name(result: Result) -> str:
+    if result.stock_build and result.stock_build.commit:
+        return _name_of(result.stock_build)
+    return result.build or next((f"vLLM {arm.vllm}" for arm in result.arms if arm.vllm), "stock")
+
+
+def _fixed_name(result: Result) -> str:
+    return _name_of(result.fixed_build) if result.fixed_build else "the same build with this change"
+
+
+def _changed_files(patches: list[Patch]) -> dict[str, list[int]]:
+    """The lines added to each, and removed."""
+    counts: dict[str, list[int]] = {}
+    for diff in (diff for patch in patches for diff in patch.files + patch.tests):
+        signs = [line[0] for line in diff.hunks]
+        added, removed = counts.get(diff.name, [0, 0])
+        counts[diff.name] = [added + signs.count("+"), removed + signs.count("-")]
+    return counts
+
+
+def _output(log: str) -> list[str]:
+    return [line for line in tidy(log) if not _START_UP.match(line)][-30:]
+
+
+def _in_short(arm: ArmRecord, log: str) -> list[str]:
+    """At most three lines."""
+    summary = _PYTEST_SUMMARY.findall(log)[-1:]
+    if arm.outcome != "healthy":
+        frame = arm.failure and arm.failure.vllm_frame
+        return [arm.detail[:400], *([f"  at {frame}"] if frame else []), *summary]
+    if summary:
+        return summary
+    if arm.value is not None:
+        if not isinstance(arm.value, dict):
+            return [f"The right answer: {brief(arm.value)[:200]}"]
+        answers = list(arm.value.items())[:2]
+        return ["The right answers:", *(f"  {name}: {brief(value)[:120]}" for name, value in answers)]
+    if arm.exchanges:
+        last = arm.exchanges[-1]
+        return [f"{last.method} {last.path} answered {last.status}", "exit status 0"]
+    return [*(line[:160] for line in _output(log)[-2:]), "exit status 0"]
+
+
+def _pytest_line(folder: Path, logs: list[str]) -> str:
+    texts = [(folder / log).read_text(encoding="utf-8", errors="replace") for log in logs]
+    return "".join(_PYTEST_SUMMARY.findall("".join(texts))[-1:])
+
+
+def _install_command() -> str:
+    """The package index has no such project, so only where this copy came from will do."""
+    origin = json.loads(importlib.metadata.distribution("vllm-workbook").read_text("direct_url.json") or "{}")
+    if "vcs_info" in origin and re.fullmatch(r"https://[\w.-]+/[\w./-]+", origin["url"]):
+        return f"pip install git+{origin['url']}@{origin['vcs_info']['commit_id']}"
+    return "pip install .  # in a clone of vllm-workbook"
 
 
 def _telling(arms: list[ArmRecord], role: str) -> ArmRecord | None:
     """The arm of this role that the verdict most rests on."""
     order = ["symptom", "other-failure", "could-not-run", "healthy"]
     return min((arm for arm in arms if arm.role == role), key=lambda arm: order.index(arm.outcome), default=None)
-
-
-def _fence(text: str, shortest: int) -> str:
-    return "`" * max([shortest, *(len(run) + 1 for run in re.findall("`+", text))])
-
-
-def _code(text: str) -> str:
-    """Inline code, in which nothing is markup and nobody is mentioned."""
-    line = " ".join(text.split())
-    fence = _fence(line, 1)
-    gap = " " if "`" in line else ""
-    return f"{fence}{gap}{line}{gap}{fence}" if line else ""
-
-
-def _block(text: str, kind: str, room: int, keep_end: bool) -> str:
-    if len(text) > room:
-        cut = "[... evidence.zip has the rest ...]"
-        text = f"{cut}\n{text[len(text) - room :]}" if keep_end else f"{text[:room]}\n{cut}"
-    return f"{_fence(text, 3)}{kind}\n{text.rstrip()}\n{_fence(text, 3)}"

@@ -44,8 +44,16 @@ def _definitions(module: str) -> dict[str, _Definition]:
         else:
             first = min(each.lineno for each in [node, *getattr(node, "decorator_list", [])])
             uses = tuple(dict.fromkeys(each.id for each in ast.walk(node) if isinstance(each, ast.Name)))
-            found |= dict.fromkeys(_names_bound(node), _Definition("\n".join(lines[first - 1 : node.end_lineno]), uses))
+            found |= dict.fromkeys(_names_bound(node), _Definition(_brief(lines, first, node), uses))
     return found
+
+
+def _brief(lines: list[str], first: int, node: ast.stmt) -> str:
+    """Its text, with only the first line of a long docstring."""
+    text = "\n".join(lines[first - 1 : node.end_lineno])
+    if isinstance(node, ast.FunctionDef) and "\n" in (docstring := ast.get_docstring(node, clean=False) or ""):
+        return text.replace(docstring, docstring.partition("\n")[0], 1)
+    return text
 
 
 def _names_bound(node: ast.stmt) -> list[str]:

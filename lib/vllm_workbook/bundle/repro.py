@@ -9,12 +9,14 @@ from typing import Any
 from ..errors import InputError
 from ..judging.runs import TIMEOUT
 from ..report.cards import templates
+from ..results.folders import MARK
 from ..results.result import Result, ScriptRecord
 from ..results.scenario import FILE, Scenario
 from ..results.stored import script_files
+from ..runner.serve_line import read_serve_line
 from .flatten import helpers, strip_workbook_imports
+from .slicing import without_traced_preconditions
 
-MARK = "# Written by vllm-workbook bundle."
 _ALWAYS = [
     ("vllm_workbook.inside.events", "Precondition"),
     ("vllm_workbook.inside.events", "Stalled"),
@@ -37,13 +39,14 @@ def _from_script(folder: Path, script: ScriptRecord, names: list[str]) -> str:
     if script.name not in files:
         raise InputError(f"There is nothing to bundle in {folder}: the script never ran.")
     symptom = None if script.symptom == TIMEOUT else script.symptom
-    if len(files) == 1 and not (script.arguments or symptom or script.is_pytest):
+    needs_more = script.arguments or symptom or script.is_pytest or script.is_shell or script.serve
+    if len(files) == 1 and not (needs_more or script.miniature or script.replies):
         text = re.sub(r"\A(#!.*\n)?(#.*coding[:=].*\n)?", "", files[script.name])  # it is UTF-8 now
         return text if text.startswith(MARK) else f"{MARK}\n{text}"
     # The script does not stand alone, or does not exit non-zero by itself: wrap it with what it needs.
-    return _render(
-        "repro_script.py.jinja", script=script, symptom=symptom, files={n: _quoted(t) for n, t in files.items()}
-    )
+    quoted = {name: _quoted(text) for name, text in files.items()}
+    serve = read_serve_line(script.serve) if script.serve else None
+    return _render("repro_script.py.jinja", script=script, symptom=symptom, files=quoted, serve=serve)
 
 
 def _quoted(text: str) -> str:
@@ -60,6 +63,8 @@ def _from_scenario(scenario: Scenario, result: Result) -> str:
         for index in scenario.engines:
             scenario.arguments[index].setdefault("async_scheduling", False)
     source, wanted = strip_workbook_imports(scenario.source)
+    if sliced := without_traced_preconditions(source):
+        source, wanted = sliced, [(module, name) for module, name in wanted if re.search(rf"\b{name}\b", sliced)]
     own = {node.name for node in ast.parse(source).body if isinstance(node, ast.FunctionDef)}
     arguments = repr(scenario.arguments)
     models = _needed_models(scenario, arguments)
@@ -82,6 +87,7 @@ def _from_scenario(scenario: Scenario, result: Result) -> str:
         scenario=scenario,
         source=source,
         traced=traced,
+        is_sliced=bool(sliced),
         imports=imports,
         helpers=bodies,
         models={names[folder]: recipe for folder, recipe in models.items()},

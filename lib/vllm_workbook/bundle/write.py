@@ -1,5 +1,6 @@
 """Writes the bundle into a result folder."""
 
+import hashlib
 import io
 import json
 import re
@@ -10,15 +11,19 @@ from pathlib import Path
 
 from ..builds.patches import read_patch
 from ..errors import InputError
+from ..report.account import catalogued
 from ..report.page import page_html
+from ..results.folders import COMMIT, MARK
 from ..results.redact import PLACEHOLDER, redact_python, redact_tree
 from ..results.result import Result, Verdict
 from ..results.secrets import redactor_for
 from ..results.stored import open_result, script_files
 from ..system.files import write_atomically
-from .comment import comment
-from .repro import MARK, repro_script
+from .comment import comment, is_the_catalogued_fix
+from .commit import as_a_commit
+from .repro import repro_script
 
+HASHES = "hashes.json"  # of every other file in the archive
 ATTACHMENT_LIMIT = 25 * 10**6  # GitHub's
 
 
@@ -45,7 +50,7 @@ def write_bundle(folder: Path, into: Path | None = None) -> Bundle:
     script = into / "repro.py"
     if script.exists() and not script.read_bytes().startswith(MARK.encode()):
         raise InputError(f"{script} is not from an earlier bundle, and would be replaced. Move it away first.")
-    files = {name: contents.whole[name] for name in ("pr-comment.md", "repro.py")}
+    files = {name: contents.whole[name] for name in ("pr-comment.md", "repro.py", COMMIT) if name in contents.whole}
     files["evidence.zip"] = archive_of(contents.whole, contents.logs)
     into.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
@@ -63,11 +68,16 @@ def contents_of(folder: Path, with_script: bool = True) -> Contents:
     notes: list[str] = []
     if with_script:
         whole["repro.py"], notes = _shareable_script(repro_script(folder, stored), clean)
-    for record in stored.patches:
-        patch = read_patch(folder / record.path)
-        whole[record.path] = patch.raw if clean(patch.text) == patch.text else clean(patch.text)
-        if whole[record.path] != patch.raw:
+    for path in [record.path for record in stored.patches] + stored.build_diffs:
+        patch = read_patch(folder / path)
+        whole[path] = patch.raw if clean(patch.text) == patch.text else clean(patch.text)
+        if whole[path] != patch.raw:
             notes.append("A secret or a local name was taken out of a patch, so its SHA-256 is not the tested one's.")
+    for build in filter(None, (result.stock_build, result.fixed_build)):
+        if build.missing and (note := f"To rebuild what was tested, the bundle lacks {build.missing}.") not in notes:
+            notes.append(note)
+    if (entry := catalogued(stored)) and is_the_catalogued_fix(stored):
+        whole[COMMIT] = as_a_commit(folder, stored, entry)
     whole["pr-comment.md"] = comment(folder, result, clean, notes)
     whole["report.html"] = page_html(folder)
     whole["result.json"] = json.dumps(redact_tree(json.loads((folder / "result.json").read_bytes()), clean), indent=1)
@@ -124,4 +134,6 @@ def _zipped(files: dict[str, str | bytes]) -> bytes:
     with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         for name, text in files.items():
             archive.writestr(name, text)
+        hashes = {name: hashlib.sha256(archive.read(name)).hexdigest() for name in files}
+        archive.writestr(HASHES, json.dumps(hashes, indent=1))
     return buffer.getvalue()

@@ -87,7 +87,7 @@ def carry_out(options: CheckOptions) -> tuple[Result, Path]:
 
     from .execute import execute, finish, read_notebook
 
-    folder = claim(options.out)
+    folder = claim(options.out, spared=script.path)
     blank.save(folder)
     progress.print(f"{name} on vLLM {label_of(source)}")
     try:

@@ -287,6 +287,38 @@ def bundle(folder: Path) -> None:
 
 
 @workbook.command()
+@click.argument("archive", type=Path, metavar="EVIDENCE.zip")
+@click.option("--out", type=Path, default="out", metavar="DIR", help="Where the results go (out).")
+@click.option("--device", metavar="auto|cpu|cuda", help="By default, the CPU for a bundle from a CPU.")
+@_timeout
+def verify(archive: Path, out: Path, device: str | None, timeout: float | None) -> None:
+    """Run a bundle again, and say whether it agrees. This runs the bundle's code on your machine.
+
+    It exits 1 if the verdict differs.
+    """
+    from . import verify
+
+    sys.exit(verify.verify(archive, out, device, timeout))
+
+
+@workbook.command()
+@click.argument("build", metavar="BUILD")
+@click.argument("names", nargs=-1, metavar="[DEFECT]...")
+@click.option("--before", metavar="BUILD", help="The build that you had. Only a fix lost since then is a failure.")
+@click.option("--patches", type=Path, metavar="FOLDER", help="Your stack of patches, to try on BUILD.")
+@click.option("--out", type=Path, default="out", metavar="DIR", help="Where the results go (out).")
+@_jobs
+@_ray
+@_device
+@_timeout
+def audit(**options: Any) -> None:
+    """Say which known defects a fork has, which fixes it lost, and which of its patches can go."""
+    from . import audit
+
+    sys.exit(audit.audit(audit.AuditOptions(**options)))
+
+
+@workbook.command()
 @click.argument("name", default="my-defect")
 @click.option("--vllm", metavar="BUILD", help=f"{_BUILD} By default, the report's or the newest.")
 @click.option("--server", is_flag=True, help="Start from a server and a client, not from the scheduler.")

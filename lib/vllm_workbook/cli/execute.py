@@ -77,9 +77,9 @@ def execute(notebook: Any, parameters: dict[str, Any], folder: Path, blank: Resu
             request_save_on_cell_execute=False,  # it validates the whole notebook twice for each cell
         )
     except PapermillExecutionError as error:
-        ours = error.ename in ("InputError", "SetupError")
+        ours = error.ename in ("InputError", "NotPython", "SetupError")
         stopped = error.evalue if ours else f"The notebook stopped with {error.ename}: {error.evalue}"
-        if error.ename == "InputError":
+        if error.ename in ("InputError", "NotPython"):
             finish(folder, blank, stopped)
             raise InputError(stopped) from None
     except (RuntimeError, OSError) as error:  # a dead kernel, or a full disk

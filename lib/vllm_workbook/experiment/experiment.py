@@ -32,6 +32,7 @@ from ..system.locks import hold
 from ..system.progress import progress
 from .canary import canary
 from .fix import MISFIT, Fix, refuse_same_builds
+from .rebuilding import keep_fixed, keep_stock
 from .records import Records, without_secrets
 from .subjects import Subject
 
@@ -70,6 +71,7 @@ class Experiment:
             "Workbook": importlib.metadata.version("vllm-workbook"),
         }
         self.result.build = self.stock.name
+        keep_stock(self.records, self.stock, self.source)
         self._subjects: dict[str, Subject] = {}  # by their inputs
         self._canaries: dict[tuple[int, ...], ArmRecord] = {}
         self._first_run: int | None = None
@@ -89,6 +91,7 @@ class Experiment:
         if self.device.kind == "cuda" and other.python != self.stock.python:
             choose_device("cuda", other, self.folder / "logs/gpu-trial-fixed.log", most_gpus=None)
         self.result.environment["Fixed build"] = f"{other.label}: {other.origin}"
+        keep_fixed(self.records, self.stock, other, source)
         self.fix = Fix(self.stock, other=other)
         self.result.changes = self.fix.changes
 

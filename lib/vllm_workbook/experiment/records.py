@@ -40,7 +40,7 @@ class Records:
     def keep_patches(self, patches: list[Patch]) -> None:
         self.result.patches = []
         for patch, name in zip(patches, stored_names(patches), strict=True):
-            self._write(name, patch.raw)
+            self.keep(name, patch.raw)
             self.result.patches.append(PatchRecord(name=patch.name, sha256=patch.sha256, path=name))
 
     def keep_sources(self, texts: dict[str, str]) -> None:
@@ -49,7 +49,7 @@ class Records:
             (self.folder / name).unlink(missing_ok=True)
         self._sources = list(texts)
         for name, text in texts.items():
-            self._write(name, text.encode())
+            self.keep(name, text.encode())
 
     def describe(self, arm: ArmRecord, ran: Run, build: Build, trace: Path | None) -> None:
         """Fill in the facts that need no judging."""
@@ -85,7 +85,7 @@ class Records:
         reason = with_next_step("stopped", "The run ended before it reached a verdict.")
         self.conclude(Decision("inconclusive", reason, "stopped"))
 
-    def _write(self, name: str, content: bytes) -> None:
+    def keep(self, name: str, content: bytes) -> None:
         (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
         (self.folder / name).write_bytes(content)
         self._seal(self.folder / name)

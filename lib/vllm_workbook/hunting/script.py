@@ -5,10 +5,10 @@ import textwrap
 from collections import defaultdict
 from typing import Any
 
-from ..bundle.repro import MARK
 from ..inside.hunt.models import MODELS
 from ..inside.hunt.workloads import VOCABULARY, Request, Workload, turn_lengths
 from ..report.cards import templates
+from ..results.folders import MARK
 from .examples import Example
 
 

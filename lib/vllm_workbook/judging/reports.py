@@ -37,6 +37,16 @@ def responses(run: Run) -> str:
     return "".join(f"\n{each.response}" for each in run.all(Exchanged))
 
 
+def without_the_servers_lines(log: str, run: Run) -> str:
+    """It talks on as it shuts down, after the client has had its say."""
+    return re.sub(r"(?m)^\([^()]*pid=\d+\).*\n?", "", log) if run.has(Exchanged) else log
+
+
+def failed_line(run: Run) -> str:
+    lines = [command.line for command in run.all(CommandFailed) if command.status == run.value]
+    return f" from line {lines[-1]}" if lines else ""
+
+
 def _told(exchange: Exchanged) -> str:
     found = re.findall(r'"(?:message|detail)": ?"((?:[^"\\]|\\.)*)', exchange.response)
     said = found[-1] if found else exchange.response[-200:]

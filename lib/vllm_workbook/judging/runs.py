@@ -89,8 +89,10 @@ def _ending(run: Run, log: str, question: Question) -> Finding:
             more = f" (and {len(wrong) - 1} more)" if len(wrong) > 1 else ""
             return Finding("wrong-answer", f"wrong answer: {wrong[0]}{more}")
         return Finding("passed", "the right answer")
-    last_line = "".join(tidy(log[-100_000:])[-1:])[:300]
-    detail = f"exit status {run.value}" + (f" after: {last_line}" if last_line and run.value else "")
+    last_line = "".join(tidy(reports.without_the_servers_lines(log[-100_000:], run))[-1:])[:300]
+    detail = f"exit status {run.value}{reports.failed_line(run)}"
+    if last_line and run.value:
+        detail += f" after: {last_line}"
     if run.value == _CANNOT_JUDGE:
         return Finding("declined", detail)
     if trouble := reports.server_trouble(run, question):

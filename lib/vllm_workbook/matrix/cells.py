@@ -71,10 +71,12 @@ class Cell:
     subject: Subject
     release: Release
     out: Path
+    build: str = ""  # what to run in place of the release itself
+    column: str = ""  # what its folder is then called
 
     @property
     def folder(self) -> Path:
-        return self.out / str(self.release) / self.subject.name
+        return self.out / (self.column or str(self.release)) / self.subject.name
 
     def result(self) -> Result | None:
         """What an earlier run found, if it finished and nothing that it depends on has changed."""
@@ -87,7 +89,12 @@ class Cell:
     def run(self) -> Result:
         subject = self.subject
         (self.folder / FINISHED).unlink(missing_ok=True)
-        where = ["--vllm", str(self.release), "--out", str(self.folder if subject.script else self.folder.parent)]
+        where = [
+            "--vllm",
+            self.build or str(self.release),
+            "--out",
+            str(self.folder if subject.script else self.folder.parent),
+        ]
         page = self.folder / "report.html"  # written last
         if (self.folder / "result.json").exists():
             page.unlink(missing_ok=True)

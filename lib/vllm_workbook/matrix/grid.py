@@ -18,7 +18,7 @@ from .temporary_builds import TemporaryBuilds
 DEFINITE = ("reproduced", "not-reproduced")
 
 
-def _as_they_end(cells: list[Cell], executor: Executor) -> Iterator[tuple[Cell, Future[Result]]]:
+def as_they_end(cells: list[Cell], executor: Executor) -> Iterator[tuple[Cell, Future[Result]]]:
     running = {}
     for cell in cells:
         future = executor.submit(cell.run)
@@ -49,7 +49,7 @@ class Grid:
         try:
             with self.builds.build(release):
                 progress.print(f"vLLM {release}: {len(cells)} to run")
-                for cell, future in _as_they_end(cells, executor):
+                for cell, future in as_they_end(cells, executor):
                     self._take(cell, future.result, total)
         except SetupError as error:
             for cell in cells:

@@ -19,6 +19,7 @@ Files = dict[str, bytes]
 class Parcel:
     cell: Cell
     files: Files  # a script or a notebook, and the small files beside it
+    diff: bytes = b""  # what makes the cell's build from its release
 
     def run(self) -> Files:
         """On the other machine. Its release is installed there if need be, and stays in that machine's cache."""
@@ -30,7 +31,10 @@ class Parcel:
             if subject.file:
                 verb, _, *options = subject.command
                 subject = replace(subject, command=(verb, str(inputs / subject.file.name), *options))
-            cell = Cell(subject, self.cell.release, Path(scratch, "out"))
+            (diff := Path(scratch, "fork.diff")).write_bytes(self.diff)
+            cell = Cell(
+                subject, self.cell.release, Path(scratch, "out"), f"{self.cell.release}+{diff}" if self.diff else ""
+            )
             with contextlib.chdir(inputs):
                 cell.run()
             paths = [path for path in cell.folder.rglob("*") if path.is_file()]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..builds.build import Build
 from ..builds.patches import patch_files, read_patch
@@ -157,7 +157,7 @@ class Check:
         entry = find_defect(defect)
         if entry.script is None:
             raise InputError(f"{defect} has a notebook of its own: {entry.notebook.name}.")
-        about = {"control": ["control"], "title": entry.title, "issue": entry.report} | entry.check
+        about: dict[str, Any] = {"control": ["control"], "title": entry.title, "issue": entry.report} | entry.check
         check = cls(entry.script, vllm=vllm or entry.release, device=device, timeout=timeout, **about)
         check._result.defect, check._patches = entry.id, [file.absolute() for file in patch_files(patches)]
         check._experiment.take_patches(check._patches, entry, wanted=fix)

@@ -160,6 +160,7 @@ def environment_rows(result: Result) -> dict[str, str]:
     versions = next((arm.versions for arm in arms if arm.versions), {})
     patched = {name: digest for arm in result.arms for name, digest in arm.patched_files.items()}
     variables = {"Variables": " ".join(f"{k}={v}" for k, v in arms[0].env.items())} if result.script and arms else {}
+    no_patch = "see the fixed build" if "Fixed build" in result.environment else "none"
     seeds = ", ".join(dict.fromkeys(arm.hash_seed for arm in result.arms if arm.hash_seed))
     return (
         result.environment
@@ -169,8 +170,8 @@ def environment_rows(result: Result) -> dict[str, str]:
             "In the build": ", ".join(f"{name} {version}" for name, version in versions.items()) or "not seen",
             "Stand-ins": ", ".join(sorted({name for arm in arms for name in arm.stand_ins})) or "none",
             "Overrides": "; ".join(sorted({name for arm in arms for name in arm.overrides})) or "none",
-            "Patches": "; ".join(f"{patch.name}, SHA-256 {patch.sha256}" for patch in result.patches) or "none",
-            "Patched files": "; ".join(f"{name}, SHA-256 {digest}" for name, digest in patched.items()) or "none",
+            "Patches": "; ".join(f"{patch.name}, SHA-256 {patch.sha256}" for patch in result.patches) or no_patch,
+            "Patched files": "; ".join(f"{name}, SHA-256 {digest}" for name, digest in patched.items()) or no_patch,
         }
     )
 

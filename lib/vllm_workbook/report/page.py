@@ -1,5 +1,6 @@
 """report.html: one file that opens offline."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -7,12 +8,16 @@ import nbformat
 from nbconvert import HTMLExporter
 from pygments.formatters import HtmlFormatter
 
+from ..catalogue.entries import UPSTREAM
 from ..results.redact import redact_tree
 from ..results.result import Result
 from ..results.secrets import redactor_for
+from .account import account_of, catalogued
 from .cards import environment_rows, templates
 from .reach import marked_fix
 
+# The page travels alone, so the notebook's neighbours are not there.
+_LINK_TO_A_FILE = re.compile(r'<a\b[^>]*\bhref="(?!https?:|#)[^"]*"[^>]*>(.*?)</a>', re.DOTALL)
 _LOG_HEAD, _LOG_TAIL = 10_000, 40_000  # characters of each log on the page
 
 
@@ -26,12 +31,17 @@ def page_html(folder: Path) -> str:
     result = Result.model_validate(redact_tree(stored.model_dump(), clean))
     logs = [arm.read_log(folder) for arm in stored.arms + stored.rechecks + stored.extras]
     body = _notebook_html(folder / "notebook.ipynb", clean, with_defaults=result.script is None)
+    account, entry = account_of(folder, stored), catalogued(stored)
     page = (
         templates()
         .get_template("page.html")
         .render(
             result=result,
             body=body,
+            cause=clean(account.cause),
+            remedy=clean(account.remedy),
+            upstream=UPSTREAM,
+            upstream_fixes=entry.fixes if entry else [],
             command=result.command,
             highlighting=HtmlFormatter().get_style_defs(".highlight").replace("background: #f8f8f8;", ""),
             on_cpu=any(arm.stand_ins for arm in result.arms),
@@ -52,7 +62,8 @@ def _notebook_html(path: Path, clean: Callable[[str], str], with_defaults: bool)
     if not with_defaults:  # those of `check` are placeholders, and the real values follow them
         notebook.cells = [cell for cell in notebook.cells if "parameters" not in cell.metadata.get("tags", [])]
     # nbconvert's "basic" template is a bare body; its others load scripts from the network.
-    return HTMLExporter(template_name="basic").from_notebook_node(notebook)[0]  # type: ignore[no-untyped-call]
+    body = HTMLExporter(template_name="basic").from_notebook_node(notebook)[0]  # type: ignore[no-untyped-call]
+    return _LINK_TO_A_FILE.sub(r"\1", body)
 
 
 def _shortened(log: str) -> str:

@@ -100,6 +100,9 @@ class Places:
         return failure.model_copy(update={"frames": frames, "origin": failure.origin and self.locate(failure.origin)})
 
     def _home_of(self, file: str, from_command_line: bool) -> tuple[str, Owner]:
+        is_catalogued = any(self.script.startswith(f"{folder}/defects/") for folder in self.workbook)
+        if is_catalogued and file.startswith(f"{self.script}/"):
+            return file.removeprefix(f"{self.script}/"), "script"
         packages: dict[Owner, tuple[str, ...]] = {"vllm": self.vllm, "workbook": self.workbook}
         for owner, folders in packages.items():
             for folder in folders:

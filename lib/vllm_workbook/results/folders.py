@@ -9,6 +9,8 @@ from ..errors import InputError
 from ..system.locks import take
 
 RESULT_FOLDER = "VLLM_WORKBOOK_RESULT"  # how the command line tells a notebook where to write
+COMMIT = "0001-catalogued-fix.patch"
+MARK = "# Written by vllm-workbook bundle."  # how repro.py starts, unless it is the user's own
 # result.json comes first, and so goes last: it marks the others as ours.
 REPLACED = (
     "result.json",
@@ -17,6 +19,7 @@ REPLACED = (
     "scenario.json",
     "pr-comment.md",
     "evidence.zip",
+    COMMIT,
     "logs",
     "patches",
     "script",
@@ -51,9 +54,13 @@ def take_alone(wanted: Path) -> Path:
     return wanted
 
 
-def claim(wanted: Path) -> Path:
-    """Reserve a folder, and empty it of earlier results."""
+def claim(wanted: Path, spared: Path | None = None) -> Path:
+    """Reserve a folder, and empty it of earlier results. `spared` is the script that is about to run."""
     folder = reserve(wanted)
+    script = folder / "repro.py"
+    is_outdated = script.is_file() and _holds_a_result(folder) and script.read_bytes().startswith(MARK.encode())
+    if is_outdated and not (spared and spared.resolve() == script):
+        script.unlink()
     for path in reversed(_leftovers(folder)):
         if path.is_dir():
             shutil.rmtree(path)

@@ -16,6 +16,8 @@ Verdict = Literal["fix-confirmed", "fix-failed", "reproduced", "not-reproduced",
 # Why the workbook added a run of its own accord.
 Purpose = Literal["reversal", "round", "control", "canary"]
 
+FIX_DIFF = "patches/builds/fix.diff"
+
 # The first release stored no cause, and a matrix that it began needs this one.
 _MISFIT_IN_WORDS = re.compile(r"does not fit this release's interface|a module is missing.*'vllm[.']")
 
@@ -166,6 +168,15 @@ class Changes(BaseModel):
     unwatched: str = ""  # why the fix may work without any watched line
 
 
+class Rebuild(BaseModel):
+    """What makes a build again on another machine."""
+
+    release: str
+    diffs: list[str] = []  # to lay over it in order, by their paths in the result folder
+    commit: str = ""  # of a checkout, in words
+    missing: str = ""  # what these do not bring back
+
+
 class Evidence(BaseModel):
     name: str
     claim: str
@@ -194,6 +205,8 @@ class Result(BaseModel):
     caveats: list[str] = []  # such as a release that the workbook was not tested on
     rechecks: list[ArmRecord] = []  # the runs that the workbook added, to prove what the arms suggest
     changes: Changes | None = None
+    stock_build: Rebuild | None = None
+    fixed_build: Rebuild | None = None  # if the fix is another build
     files: dict[str, str] = {}  # the SHA-256 of each file that the verdict rests on
 
     @property
@@ -209,7 +222,17 @@ class Result(BaseModel):
         """The logs, traces and patches, relative to the result's folder."""
         names = [name for arm in self.arms + self.rechecks + self.extras for name in (arm.log, arm.trace)]
         names += [log for record in self.upstream_tests for log in record.logs]
-        return list(dict.fromkeys(filter(None, names + [patch.path for patch in self.patches])))
+        return list(dict.fromkeys(filter(None, names + [patch.path for patch in self.patches] + self.build_diffs)))
+
+    @property
+    def build_diffs(self) -> list[str]:
+        builds = filter(None, (self.stock_build, self.fixed_build))
+        return list(dict.fromkeys(name for build in builds for name in build.diffs))
+
+    @property
+    def fix_diff(self) -> str:
+        """The path of the diff from stock to the fixed build, if they are over one release."""
+        return FIX_DIFF if FIX_DIFF in self.build_diffs else ""
 
     def save(self, folder: Path) -> None:
         write_atomically(folder / "result.json", self.model_dump_json(indent=1) + "\n")

@@ -1,0 +1,144 @@
+"""`verify`: run a bundle again, with nothing else at hand."""
+
+import ast
+import contextlib
+import os
+import re
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from ..builds.releases import find_release
+from ..bundle.opening import unpack
+from ..catalogue.parameters import declared
+from ..errors import InputError
+from ..results.folders import REPLACED, claim
+from ..results.result import Rebuild, Result, ScriptRecord
+from ..runner.devices import survey
+from ..runner.source import NO_CLIENT
+from ..system.progress import progress
+from .check import CheckOptions, carry_out
+from .execute import execute, read_notebook
+from .narration import narrated, short
+
+# The workbook sets these for itself, by the device.
+_OUR_VARIABLES = re.compile(r"VLLM_(TARGET_DEVICE|HOST_IP|NO_USAGE_STATS|CPU_\w+|USE_FLASHINFER_SAMPLER)")
+
+
+def verify(archive: Path, out: Path, device: str | None, timeout: float | None) -> int:
+    progress.print(f"This runs the code in {archive} on your machine, with your rights.")
+    survey(device or "auto")
+    out = out.expanduser().absolute()
+    if any(archive.resolve().is_relative_to(out.resolve() / name) for name in REPLACED):
+        raise InputError(f"{archive} is part of the results that this run would replace. Choose another --out.")
+    statuses = []
+    with tempfile.TemporaryDirectory(prefix="vllm-workbook-") as scratch:
+        folders = unpack(archive, Path(scratch))
+        for folder in folders:
+            claimed = Result.load(folder)
+            wanted = device or ("cpu" if claimed.devices == "CPU" else "auto")
+            where = out / folder.name if len(folders) > 1 else out
+            found, where = _run_again(folder, claimed, where, wanted, timeout or _timeout_of(claimed))
+            print(f"{found.verdict}: {found.reason}")
+            statuses.append(_compare(claimed, found))
+            print(short(where / "report.html"))
+    return next((status for status in (1, 125) if status in statuses), 0)
+
+
+def _compare(claimed: Result, found: Result) -> int:
+    devices = f"on {claimed.devices}, and this run was on {found.devices}"
+    if found.verdict == claimed.verdict:
+        print(f"This agrees with the bundle. It says {claimed.verdict} {devices}.")
+        return 0
+    if found.verdict == "inconclusive":
+        print(f"This run could not check the bundle. It says {claimed.verdict} {devices}.")
+        return 125
+    print(f"This differs from the bundle. It says {claimed.verdict} {devices}.")
+    return 1
+
+
+def _timeout_of(claimed: Result) -> float | None:
+    found = re.search(r" --timeout (\d+\.?\d*)", claimed.command)
+    return float(found[1]) or None if found else None
+
+
+def _build(folder: Path, rebuild: Rebuild | None, described: str) -> str:
+    """What --vllm would be given. A bundle from the first release has only a description."""
+    if rebuild is None:
+        release, _, origin = described.partition(": ")
+        if not origin.startswith("the official wheel"):
+            raise InputError(
+                f"This bundle is too old to hold what rebuilds its vLLM, which was {described or 'not named'}."
+            )
+        rebuild = Rebuild(release=release)
+    if rebuild.missing:
+        progress.print(f"Warning: the bundle lacks {rebuild.missing}. The official wheel stands in for that.")
+    return "+".join([str(find_release(rebuild.release)), *(str(folder / diff) for diff in rebuild.diffs)])
+
+
+def _run_again(folder: Path, claimed: Result, out: Path, device: str, timeout: float | None) -> tuple[Result, Path]:
+    stock = _build(folder, claimed.stock_build, claimed.environment.get("vLLM", ""))
+    patches = [str(folder / patch.path) for patch in claimed.patches]
+    notebook = folder / "notebook.ipynb"
+    if claimed.script is None and notebook.exists() and {"vllm", "patches"} <= declared(notebook).keys():
+        given = {"vllm": stock, "patches": patches, "fix": bool(patches), "device": device, "timeout": timeout}
+        return _run_notebook(notebook, claimed, given, out)
+    script, cwd = claimed.script, folder / "script"
+    if script is None:
+        if not (folder / "repro.py").exists():
+            raise InputError("This bundle has neither a notebook with parameters nor a script, so nothing can run.")
+        progress.print("The bundle has no notebook to execute, so its repro.py runs, without the controls.")
+        script, cwd = ScriptRecord(name="repro.py"), folder
+    fixed = claimed.environment.get("Fixed build")
+    tests = [path for record in claimed.upstream_tests for path in record.paths]
+    if tests and (fixed or claimed.build_diffs):
+        progress.print("Warning: the upstream tests are left out, because they came from a checkout.")
+        tests = []
+    options = CheckOptions(
+        script=None if script.name == NO_CLIENT else Path(script.name + script.selection),
+        arguments=tuple(script.arguments),
+        vllm=stock,
+        patches=tuple(patches),
+        pull_requests=(),
+        upstream_tests=tuple(tests),
+        fixed=_build(folder, claimed.fixed_build, fixed) if fixed else None,
+        symptom=script.symptom,
+        repeat=max(1, sum(arm.role == "stock" for arm in claimed.arms)) if claimed.script else 1,
+        trace=any(arm.trace for arm in claimed.arms) and claimed.script is not None,
+        serve=script.serve,
+        miniature=script.miniature,
+        replies=tuple(script.replies),
+        packages=tuple(script.packages),
+        out=out,
+        device=device,
+        timeout=timeout,
+        title=claimed.title,
+        issue=claimed.issue,
+        control=None if script.control is None else tuple(script.control),
+    )
+    if claimed.script and claimed.arms:  # the author's own variables may be part of the reproduction
+        variables = claimed.arms[0].env.items()
+        os.environ |= {k: v for k, v in variables if k.startswith("VLLM_") and not _OUR_VARIABLES.fullmatch(k)}
+    with contextlib.chdir(cwd):
+        return carry_out(options)
+
+
+def _run_notebook(path: Path, claimed: Result, given: dict[str, Any], out: Path) -> tuple[Result, Path]:
+    notebook, known = read_notebook(path), declared(path)
+    parameters = _injected(notebook) | {name: value for name, value in given.items() if value is not None}
+    notebook.cells = [cell for cell in notebook.cells if "injected-parameters" not in cell.metadata.get("tags", [])]
+    blank, folder = Result(defect=claimed.defect, title=claimed.title, command=claimed.command), claim(out)
+    progress.print(f"{claimed.defect}, from the bundle's notebook")
+    with narrated(folder):
+        wanted = {name: value for name, value in parameters.items() if name in known}
+        return execute(notebook, wanted, folder, blank, path.parent), folder
+
+
+def _injected(notebook: Any) -> dict[str, Any]:
+    """The parameters that the author's run was given."""
+    cells = [cell for cell in notebook.cells if "injected-parameters" in cell.metadata.get("tags", [])]
+    try:
+        lines = [line for cell in cells for line in ast.parse(cell.source).body if isinstance(line, ast.Assign)]
+        return {ast.unparse(line.targets[0]): ast.literal_eval(line.value) for line in lines}
+    except (SyntaxError, ValueError):
+        raise InputError("The parameters in the bundle's notebook are not plain values.") from None

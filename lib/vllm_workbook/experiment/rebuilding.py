@@ -1,0 +1,47 @@
+"""Keeps what rebuilds a checkout over its release, because the checkout may be gone when someone verifies."""
+
+from ..builds.build import Build
+from ..builds.checkout import Checkout
+from ..builds.diffs import diff_between, wheel_of
+from ..builds.patches import SIZE_LIMIT
+from ..builds.sources import Amended, Source
+from ..results.result import FIX_DIFF, Rebuild
+from .records import Records
+
+
+def keep_stock(records: Records, stock: Build, source: Source) -> None:
+    blank = _blank(stock, source)
+    records.result.stock_build = _with_diff(records, blank, wheel_of(stock), stock, "patches/builds/stock.diff")
+
+
+def keep_fixed(records: Records, stock: Build, fixed: Build, source: Source) -> None:
+    blank, of_stock = _blank(fixed, source), records.result.stock_build
+    if of_stock and stock.package == fixed.package:
+        blank.diffs, blank.missing = list(of_stock.diffs), of_stock.missing
+        records.result.fixed_build = _with_diff(records, blank, stock, fixed, FIX_DIFF)
+    else:
+        records.result.fixed_build = _with_diff(records, blank, wheel_of(fixed), fixed, "patches/builds/fixed.diff")
+
+
+def _blank(build: Build, source: Source) -> Rebuild:
+    while isinstance(source, Amended):
+        source = source.base
+    rebuild = Rebuild(release=build.version, commit=source.commit if isinstance(source, Checkout) else "")
+    if build.release is None:
+        rebuild.missing = "whatever set its own interpreter apart from the official wheel"
+    return rebuild
+
+
+def _with_diff(records: Records, rebuild: Rebuild, base: Build, build: Build, path: str) -> Rebuild:
+    if base.changes == build.changes:
+        return rebuild
+    diff, left_out = diff_between(base, build)
+    if len(diff) > SIZE_LIMIT:
+        rebuild.missing = f"its diff, which is over {SIZE_LIMIT >> 20} MiB"
+        return rebuild
+    if diff:
+        records.keep(path, diff)
+        rebuild.diffs.append(path)
+    if left_out and not rebuild.missing:
+        rebuild.missing = f"its compiled or binary files, such as {left_out[0]}"
+    return rebuild

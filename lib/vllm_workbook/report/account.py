@@ -1,0 +1,114 @@
+"""What the author says of a defect's cause and its fix, wherever they wrote it."""
+
+import ast
+import email.header
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..builds.patches import Patch, read_patch
+from ..catalogue.entries import Defect, defects
+from ..errors import InputError
+from ..results.result import Result
+
+_UNWRITTEN = ("Say here what breaks", "This was drafted from a report", "The script is healthy when")
+_LONGEST = 1500  # characters
+
+
+@dataclass(frozen=True)
+class Account:
+    motivation: str  # a paragraph, in which only `code` is markup
+    cause: str  # one sentence
+    remedy: str  # one sentence
+    fixes: list[Patch]
+
+
+def account_of(folder: Path, result: Result) -> Account:
+    entry, fixes = catalogued(result), fixes_in(folder, result)
+    told = _introduction(folder / "notebook.ipynb", entry) or _docstring(folder, result) or (entry and entry.cause)
+    motivation = " ".join((told or _what_failed(result)).split())[:_LONGEST]
+    first_sentence = re.split(r"(?<=[.?!]) (?=[A-Z`])", motivation)[0]
+    return Account(motivation, (entry and entry.cause) or first_sentence, _remedy(fixes, result), fixes)
+
+
+def catalogued(result: Result) -> Defect | None:
+    entry = defects().get(result.defect)
+    return entry if entry and entry.title == result.title else None
+
+
+def fixes_in(folder: Path, result: Result) -> list[Patch]:
+    paths = [folder / name for name in [*(patch.path for patch in result.patches), result.fix_diff] if name]
+    try:
+        return [read_patch(path) for path in paths]
+    except InputError:  # the page of a damaged folder must still open
+        return []
+
+
+def _introduction(notebook: Path, entry: Defect | None) -> str:
+    """The first paragraph under the notebook's title."""
+    try:
+        cells = json.loads((notebook if notebook.exists() or entry is None else entry.notebook).read_bytes())["cells"]
+    except (OSError, ValueError):
+        return ""
+    texts = ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "markdown"]
+    first = next((text for text in texts if text.startswith("# ")), "")
+    paragraph = next((each for each in first.split("\n\n") if each.strip() and not each.startswith("#")), "")
+    plain = re.sub(r"\[([^\]]*)\]\([^)]*\)", r"\1", paragraph).replace("**", "")
+    return "" if plain.startswith(_UNWRITTEN) else plain
+
+
+def _docstring(folder: Path, result: Result) -> str:
+    """A chosen test's own, or the script's. A shell script has its first comment."""
+    if result.script is None or not (path := folder / "script" / result.script.name).is_file():
+        return ""
+    text = path.read_text(encoding="utf-8", errors="replace")
+    if result.script.is_shell:
+        comment = re.match(r"(?:#!.*\n)?\s*((?:#.*\n)+)", text)
+        return re.sub(r"(?m)^# ?", "", comment[1]) if comment and result.script.name != "no-client.sh" else ""
+    try:
+        tree = ast.parse(text)
+    except (SyntaxError, ValueError):
+        return ""
+    chosen = result.script.selection.partition("[")[0].rpartition("::")[2]
+    tests = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)]
+    return (
+        next((ast.get_docstring(test) for test in tests if test.name == chosen), None) or ast.get_docstring(tree) or ""
+    )
+
+
+def _what_failed(result: Result) -> str:
+    arm = next((arm for arm in result.arms if arm.outcome == "symptom"), None)
+    return f"On vLLM {arm.shown_build}, {arm.label} fails with `{arm.detail.replace('`', '')}`." if arm else ""
+
+
+def subject_of(patch: Patch) -> str:
+    """The first line of its commit message, if it has one."""
+    message = re.split(r"(?m)^(?:diff |--- |Index: )", patch.text)[0]
+    if found := re.search(r"(?m)^Subject: (.*(?:\n[ \t].*)*)", message):
+        subject = str(email.header.make_header(email.header.decode_header(" ".join(found[1].split()))))
+        return re.sub(r"^\[PATCH[^\]]*\] ", "", subject)
+    first_line = message.strip().partition("\n")[0]
+    return "" if first_line.startswith(("```", "commit ", "From ")) else first_line[:200]
+
+
+def _remedy(fixes: list[Patch], result: Result) -> str:
+    if len(fixes) == 1 and (subject := subject_of(fixes[0])):
+        return f"{subject.rstrip('.')}."
+    names = list(dict.fromkeys(diff.name for patch in fixes for diff in patch.files))
+    if names:
+        more = f" and {len(names) - 2} more" if len(names) > 2 else ""
+        return f"It changes {', '.join(f'`{name}`' for name in names[:2])}{more}."
+    return "Another build was taken as the fix." if "Fixed build" in result.environment else ""
+
+
+def headline(result: Result) -> str:
+    """The verdict, for someone who does not know our words for it."""
+    stock = next((f"vLLM {arm.shown_build}" for arm in result.arms if arm.vllm), "vLLM")
+    return {
+        "fix-confirmed": f"The defect shows on {stock}, and this change removes it.",
+        "fix-failed": f"The defect shows on {stock}, and this change is not a sound fix for it.",
+        "reproduced": f"The defect shows on {stock}.",
+        "not-reproduced": f"The defect did not show on {stock}.",
+        "inconclusive": "This run could not tell whether the defect is there, or fixed.",
+    }[result.verdict]
