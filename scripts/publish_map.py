@@ -1,4 +1,4 @@
-"""Measure the catalogue over its releases, and keep the result in data/ and the README.
+"""Measure the catalogue over its releases, and keep the result in data/ and docs/map.md.
 
 The arguments are the output folder, and any further options of `matrix`.
 """
@@ -8,21 +8,21 @@ import subprocess
 import sys
 from pathlib import Path
 
-from vllm_workbook.catalogue.entries import defects
-from vllm_workbook.catalogue.release_map import COLUMNS, LACKS_FEATURE, MAP, measured_verdicts
+from vllm_workbook.catalogue.release_map import COLUMNS, LACKS_FEATURE, MAP, measured_defects, measured_verdicts
 from vllm_workbook.inside.compat import TESTED, release_of
 
 OLD, RECENT = (f"{first}..{last}" for first, last in TESTED)
 RANGES = {RECENT: [], OLD: ["priority-preemption"]}  # no names: every defect
 MARKS = {"reproduced": "●", "not-reproduced": "○", LACKS_FEATURE: "n/a", None: ""}
-README = Path(__file__).parents[1] / "README.md"
+PAGE = Path(__file__).parents[1] / "docs/map.md"
 
 
-def readme_table() -> str:
+def map_table() -> str:
     verdicts = measured_verdicts()
     releases = sorted({release for _, release in verdicts}, key=release_of)
     rows = [["Defect", *releases], ["---", *[":-:"] * len(releases)]]
-    rows += [[f"`{name}`", *(MARKS[verdicts.get((name, release))] for release in releases)] for name in defects()]
+    for name in measured_defects():
+        rows.append([f"`{name}`", *(MARKS[verdicts.get((name, release))] for release in releases)])
     return "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
 
@@ -34,7 +34,7 @@ def main(out: str, *options: str) -> None:
             sys.exit(status)
         rows += Path(out, releases, "matrix.csv").read_text().splitlines()[1:]
     MAP.write_text("\n".join(rows) + "\n")
-    README.write_text(re.sub(r"\| Defect \|.*\n(\|.*\n)+", lambda _: readme_table(), README.read_text()))
+    PAGE.write_text(re.sub(r"\| Defect \|.*\n(\|.*\n)+", lambda _: map_table(), PAGE.read_text()))
 
 
 if __name__ == "__main__":

@@ -34,7 +34,7 @@ def test_the_comment_keeps_its_headings_within_the_limit_however_much_there_is(t
     text = (tmp_path / "pr-comment.md").read_text()
     assert len(text.encode()) <= GITHUB_LIMIT
     assert re.findall("^## (.*)", text, re.MULTILINE) == ["Motivation", "Modifications", "Result", "Details"]
-    assert text.endswith("raw logs.\n") and r"| `` a \| b `c`" in text
+    assert text.rstrip().endswith("</details>") and r"| `` a \| b `c`" in text
 
 
 def test_the_archive_stays_within_the_limit(tmp_path, monkeypatch):

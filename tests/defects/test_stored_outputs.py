@@ -32,7 +32,8 @@ def test_nbval_is_blind_to_no_result_but_that_of_the_stress_run(path):
     cells = code_cells(path)
     assert not any("NBVAL" in cell.source for cell in cells)
     for position, cell in enumerate(cells):
-        if any("nbval" in tag for tag in cell.metadata.get("tags", [])):
+        is_a_list = cell.source == "tables.catalogue(scripts=True)"  # a new entry must not fail it
+        if any("nbval" in tag for tag in cell.metadata.get("tags", [])) and not is_a_list:
             assert path.name == "05_lora_reload_server.ipynb" and "fix-confirmed" in shown(cells[:position])
     [pattern] = re.findall("^regex: (.*)$", (ROOT / "tests/nbval.cfg").read_text(), re.MULTILINE)
     hidden = " ".join(re.findall(pattern, shown(cells)))

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from tests.support import ROOT, workbook
 from vllm_workbook.builds.releases import find_releases
-from vllm_workbook.catalogue.entries import defects
+from vllm_workbook.catalogue.entries import defects, notebook_defects
 from vllm_workbook.catalogue.release_map import measured_verdicts
 from vllm_workbook.cli.bisect import _finding
 from vllm_workbook.inside.compat import TESTED
@@ -75,7 +75,7 @@ def test_ranges(text, releases):
         (["matrix", "--releases", "0.28.0", "--disk", "nan"], "number of gigabytes"),
         (["matrix", "--releases", "0.28.0", "--jobs", "0"], "at least 1"),
         (["bisect", "pool-minimum", "--releases", "0.28.0"], "is one release"),
-        (["list", "--vllm", "."], "--no-fix"),
+        (["list", "--vllm", "."], "audit ."),
         (["run", "pool-minimum", "--no-fix", "--upstream-tests", "tests/a.py"], "no fix is in play"),
         (["run", "--upstream-tests", "tests/a.py", "../b.py", "pool-minimum"], "'../b.py' is not under"),
         (["run", "--upstream-tests=tests/a.py", "../b.py", "pool-minimum"], "'../b.py' is not under"),
@@ -112,15 +112,17 @@ def test_a_build_whose_removal_was_interrupted_is_removed_on_resuming(tmp_path, 
 
 def test_the_published_map_is_whole_and_agrees_with_the_catalogue():
     verdicts = measured_verdicts()
-    wanted = {(name, str(release)) for name in defects() for release in find_releases("..".join(TESTED[-1]))}
+    names = {name for name, _ in verdicts}
+    assert notebook_defects().keys() <= names <= defects().keys()  # a new script needs no fresh map
+    wanted = {(name, str(release)) for name in names for release in find_releases("..".join(TESTED[-1]))}
     wanted |= {("priority-preemption", str(release)) for release in find_releases("0.11.0..0.11.2")}
     assert verdicts.keys() == wanted
     assert set(verdicts.values()) <= {"reproduced", "not-reproduced", "lacks-feature"}
-    assert {verdicts[defect.id, defect.release] for defect in defects().values()} == {"reproduced"}
+    assert {verdicts[name, defects()[name].release] for name in names} == {"reproduced"}
 
 
-def test_the_readme_shows_the_published_map():
-    assert runpy.run_path(ROOT / "scripts/publish_map.py")["readme_table"]() in (ROOT / "README.md").read_text()
+def test_the_docs_show_the_published_map():
+    assert runpy.run_path(ROOT / "scripts/publish_map.py")["map_table"]() in (ROOT / "docs/map.md").read_text()
 
 
 def test_list_answers_from_the_map_with_no_network(tmp_path):

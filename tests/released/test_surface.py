@@ -41,5 +41,6 @@ def test_help_still_offers_all_that_it_offered(snapshot):
     words = [] if snapshot.stem == "vllm-workbook" else [snapshot.stem]
     now = CliRunner().invoke(workbook, [*words, "--help"], prog_name="vllm-workbook", terminal_width=100).output
     before = snapshot.read_text()
-    assert now.splitlines()[0] == before.splitlines()[0]
+    usage = now.splitlines()[0].replace("[SCRIPT]", "SCRIPT")  # a server needs no client
+    assert usage == before.splitlines()[0]
     assert {"-h, --help"} <= offered(before) <= offered(now)

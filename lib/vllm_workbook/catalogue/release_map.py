@@ -3,6 +3,7 @@
 import csv
 
 from ..system.locations import DATA
+from .entries import defects
 
 COLUMNS = ("defect", "vllm", "verdict")
 LACKS_FEATURE = "lacks-feature"
@@ -13,3 +14,9 @@ def measured_verdicts() -> dict[tuple[str, str], str]:
     """The verdicts, by defect and release."""
     with MAP.open() as table:
         return {(row["defect"], row["vllm"]): row["verdict"] for row in csv.DictReader(table)}
+
+
+def measured_defects() -> list[str]:
+    """In the catalogue's order. An entry that is newer than the map is not among them."""
+    measured = {name for name, _ in measured_verdicts()}
+    return [name for name in defects() if name in measured]
