@@ -40,6 +40,7 @@ matrix: $(READY)
 architectures: $(READY)
 	$(BIN)/vllm-workbook check scripts/architectures.py --miniature --vllm latest --device cpu --timeout 3600 \
 		--out "$(OUT)/architectures" -- data/architectures.csv
+	$(BIN)/python scripts/publish_architectures.py
 
 lab: $(READY)
 	$(BIN)/jupyter lab --ip 127.0.0.1 $(ARGS) notebooks/00_index.ipynb

@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 from unittest import mock
 
-from tests.judging.cases import CASES
+from tests.judging import cases, report_cases
 from tests.support import ROOT
 from vllm_workbook.experiment import experiment
 from vllm_workbook.judging.arms import compare_with_canary, judge_arm, settle
@@ -22,6 +22,7 @@ from vllm_workbook.results.redact import redact_tree, redactor
 from vllm_workbook.results.result import ArmRecord, Result
 from vllm_workbook.results.run import Run
 
+CASES = cases.CASES | report_cases.REPORTS
 GIVEN = {"role", "label", "purpose", "code", "job", "inputs", "device", "vllm", "seconds"}  # known before judging
 
 

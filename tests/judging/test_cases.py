@@ -2,8 +2,7 @@
 
 import pytest
 
-from tests.judging.cases import CASES
-from tests.judging.recording import replay
+from tests.judging.recording import CASES, replay
 from tests.support import result_in
 
 

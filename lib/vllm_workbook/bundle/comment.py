@@ -115,7 +115,7 @@ def _in_short(arm: ArmRecord, log: str) -> list[str]:
     summary = _PYTEST_SUMMARY.findall(log)[-1:]
     if arm.outcome != "healthy":
         frame = arm.failure and arm.failure.vllm_frame
-        return [arm.detail[:400], *([f"  at {frame}"] if frame else []), *summary]
+        return [" ".join(arm.detail.split())[:400], *([f"  at {frame}"] if frame else []), *summary]
     if summary:
         return summary
     if arm.value is not None:

@@ -15,7 +15,7 @@ from ..runner.serve_line import read_serve_line
 _VERSION = r"v?(\d+\.\d+(?:\.\d+)?(?:(?:rc|\.post|\.dev)\d+)*(?:\+[\w.]+)?)"
 # The most telling come first. collect_env's label may be in any language.
 _VERSION_PLACES = [
-    rf"^[\s>*|-]*(?:\w+ ){{0,2}}vllm(?![\w-]*(?:-|_)[a-z])[^\n:：=\d]{{0,24}}[:：|]\W*{_VERSION}",  # noqa: RUF001
+    rf"^[\s>*|-]*(?:\w+ ){{0,2}}vllm(?![\w-]*(?:-|_)[a-z])[^\n:：=\d]{{0,48}}[:：|]\W*{_VERSION}",  # noqa: RUF001
     rf"(?:API server version|LLM engine \(|vllm-openai:|\bvllm ?==) ?{_VERSION}",
     rf"\bvllm\W{{1,3}}(?:version\W{{1,3}})?{_VERSION}",
     r"(?<![\w.])v(0\.\d+\.\d+)\b",

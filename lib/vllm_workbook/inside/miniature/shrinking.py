@@ -143,7 +143,9 @@ def _narrow(config: Config, heads: int) -> Config:
         if name == "linear_num_value_heads":
             return heads * (size // config["linear_num_key_heads"])
         if _KV_HEADS.fullmatch(name):
-            return heads if size == old_heads else min(size, heads // 2)
+            if size == old_heads:
+                return heads
+            return 1 if size == 1 else heads // 2
         if name in (*_WIDTHS, "word_embed_proj_dim", "attention_hidden_size", "block_dim", "conv_dim"):
             return size * width // old_width
         if _FEED_FORWARD.fullmatch(name):

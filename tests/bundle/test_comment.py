@@ -1,0 +1,73 @@
+"""The comment and the commit, as a reviewer gets them."""
+
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+from markdown_it import MarkdownIt
+
+from tests.builds.test_checkout import git
+from tests.bundle.test_write import stored
+from tests.released.test_stored_results import STORED
+from tests.support import build_of
+from vllm_workbook.builds.patches import read_patch
+from vllm_workbook.bundle.commit import as_a_commit
+from vllm_workbook.bundle.write import write_bundle
+from vllm_workbook.catalogue.entries import defects
+from vllm_workbook.results.result import PatchRecord, Result
+
+
+def comment_of(folder):
+    write_bundle(folder)
+    return (folder / "pr-comment.md").read_text()
+
+
+def unfolded(comment):
+    return re.sub(r"(?s)<details>.*?</details>\n", "", comment).rstrip().splitlines()
+
+
+@pytest.mark.parametrize("kind", ["run", "check"])
+def test_it_is_short_and_has_a_command_for_a_stranger(tmp_path, kind):
+    lines = unfolded(comment_of(shutil.copytree(STORED / kind, tmp_path / kind)))
+    assert len(lines) <= 40
+    assert "vllm-workbook verify evidence.zip" in lines
+    assert any(line.startswith("- `vllm/lora/request.py` (+") for line in lines)
+
+
+def test_the_motivation_is_the_docstring_and_stays_text(tmp_path):
+    said = "It drops <img src=x> for @someone, and [this](https://example.org) *too*."
+    stored(tmp_path, script=f'"""{said}"""\n', log="noise\n" * 500, arms=30)
+    result = Result.load(tmp_path)
+    result.title, result.issue = "# A <b>title</b>", 123
+    result.save(tmp_path)
+    lines = unfolded(comment_of(tmp_path))
+    shown = MarkdownIt().render(lines[1])
+    assert re.findall(r"<(\w+)", shown) == ["p", "strong", "code", "code", "a"]
+    assert "It drops &lt;img src=x&gt; for <code>@someone</code>" in shown
+    assert 'href="https://github.com/vllm-project/vllm/issues/123"' in shown
+    assert len(lines) <= 40
+
+
+@pytest.mark.build
+@pytest.mark.parametrize("name", ["lora-modules-list", "hermes-end-tag"])
+def test_a_catalogued_fix_is_a_commit_with_its_test(tmp_path, name):
+    entry = defects()[name]
+    patch = entry.patch("fix", entry.release)
+    for file in (diff.name for diff in read_patch(patch).files):
+        (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / file).write_bytes(build_of(entry.release).read(file))
+    git(tmp_path, "init", "--quiet")
+    git(tmp_path, "add", ".")
+    git(tmp_path, "commit", "--quiet", "--message", "stock")
+    result = Result(defect=name, patches=[PatchRecord(name=patch.name, path=patch.name, sha256="")])
+    (tmp_path / "fix.mbox").write_text(as_a_commit(patch.parent, result, entry))
+    git(tmp_path, "am", "fix.mbox")
+    shown = git(tmp_path, "show", "--name-only", "--format=%B")
+    assert "A model wrote this change." in shown
+    [test] = re.findall(r"(?m)^tests/.*\.py$", shown)
+    assert (
+        subprocess.run([sys.executable, "-m", "ruff", "check", "--isolated", "--select=F", tmp_path / test]).returncode
+        == 0
+    )
