@@ -3,6 +3,7 @@
 import difflib
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -71,3 +72,9 @@ def edit(path, old, new):
     name = "vllm/" + str(path).rpartition("/vllm/")[2]
     lines = before.splitlines(True), before.replace(old, new).splitlines(True)
     return "".join(difflib.unified_diff(*lines, f"a/{name}", f"b/{name}"))
+
+
+def chromium():
+    found = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    assert found, "This test needs Chromium on PATH."
+    return found

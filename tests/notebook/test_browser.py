@@ -2,14 +2,13 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support import build_of, eventually, workbook
+from tests.support import build_of, chromium, eventually, workbook
 from vllm_workbook.system.lifetime import dies_with_us
 
 pytestmark = [pytest.mark.build, pytest.mark.browser]
@@ -35,12 +34,10 @@ def lab(tmp_path):
 
 
 def test_a_notebook_opens_and_runs_and_its_slider_moves_and_its_picture_is_saved(tmp_path, lab):
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    assert chromium, "This test needs Chromium on PATH."
     build_of("0.30.0")
     assert workbook("new", "mine", "--vllm", "0.30.0", cwd=tmp_path).returncode == 0
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
+        browser = playwright.chromium.launch(executable_path=chromium())
         page = browser.new_page(viewport={"width": 1300, "height": 5000})  # JupyterLab draws only what is in view
         page.set_default_timeout(120_000)
         page.goto(lab)
