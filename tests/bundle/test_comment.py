@@ -50,6 +50,11 @@ def test_the_motivation_is_the_docstring_and_stays_text(tmp_path):
     assert len(lines) <= 40
 
 
+def test_a_traceback_does_not_say_where_the_script_lay(tmp_path):
+    comment = comment_of(stored(tmp_path, log='  File "/srv/our team/s.py", line 1, in <module>\n'))
+    assert 'File "s.py", line 1' in comment and "our team" not in comment
+
+
 @pytest.mark.build
 @pytest.mark.parametrize("name", ["lora-modules-list", "hermes-end-tag"])
 def test_a_catalogued_fix_is_a_commit_with_its_test(tmp_path, name):

@@ -1,5 +1,6 @@
 """Finds the secrets in a result folder. One that is recognised anywhere is then removed everywhere."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -18,4 +19,9 @@ def redactor_for(folder: Path, result: Result) -> Callable[[str], str]:
         if (folder / name).is_file():
             text = (folder / name).read_text(encoding="utf-8", errors="replace")
             secrets += secrets_in(text.replace('\\"', '"') if name == FILE else text)
-    return redactor(folder.resolve(), secrets=secrets)
+    clean = redactor(folder.resolve(), secrets=secrets)
+    if result.script is None:
+        return clean
+    # Tracebacks say where the script lay, which need not be under the home folder.
+    its_folder = re.compile(rf'(?<=File ")/[^"\n]*/(?={re.escape(result.script.name)}")')
+    return lambda text: clean(its_folder.sub("", text))
