@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 
-from tests.builds.test_checkout import SCRIPT, fork  # noqa: F401 - a fixture
+from tests.builds.test_checkout import SCRIPT, fork, git  # noqa: F401 - a fixture
 from tests.released.test_stored_results import STORED
 from tests.support import result_in, workbook
 from vllm_workbook.bundle.write import archive_of
@@ -33,10 +33,13 @@ def author(tmp_path):
 def test_a_bundle_from_two_commits_verifies_once_the_checkout_is_gone(tmp_path, author, fork):  # noqa: F811
     shutil.copytree(fork, author / "vllm-fork")
     (author / "s.py").write_text(SCRIPT)
-    workbook("check", "s.py", "--vllm", "vllm-fork@main", "--fixed", "vllm-fork@main~2", cwd=author)
+    git(author / "vllm-fork", "checkout", "--quiet", "-b", "fix")
+    git(author / "vllm-fork", "checkout", "main~2", "--", "vllm")
+    git(author / "vllm-fork", "commit", "--quiet", "--message", "Take the bug out")
+    workbook("check", "s.py", "--vllm", "vllm-fork@main", "--fixed", "vllm-fork", cwd=author)
     workbook("bundle", "out", cwd=author)
     comment = (author / "out/pr-comment.md").read_text()
-    assert "`vllm/version.py` (+0, -2)" in comment and str(tmp_path) not in comment
+    assert "Take the bug out.\n- `vllm/version.py` (+0, -2)" in comment and str(tmp_path) not in comment
     done, result = verified(author / "out/evidence.zip", tmp_path)
     assert (done.returncode, result["verdict"]) == (0, "fix-confirmed"), done.stderr
 

@@ -38,6 +38,15 @@ class Checkout:
         borrowed = "dependencies" if self.extensions else "dependencies and compiled extensions"
         return f"the checkout {self.folder.name} ({self.commit}), with the {borrowed} of release {self.release}"
 
+    def subject_after(self, other: "Checkout") -> str:
+        """Its commit's subject, if that one commit is all that lies between the two."""
+        if not re.fullmatch(r"commit \w+", self.commit):
+            return ""
+        commit = self.commit.removeprefix("commit ")
+        if other.commit != f"commit {_commit_of(self.folder, f'{commit}^')}":
+            return ""
+        return _ask_git(self.folder, "show", "--no-patch", "--no-show-signature", "--format=%s", commit)
+
     def changes_to(self, package: Path) -> dict[str, bytes | Path | None]:
         site = package.parent
         theirs = {str(path.relative_to(site)) for path in package.rglob("*.py")}

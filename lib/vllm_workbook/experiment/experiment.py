@@ -91,7 +91,7 @@ class Experiment:
         if self.device.kind == "cuda" and other.python != self.stock.python:
             choose_device("cuda", other, self.folder / "logs/gpu-trial-fixed.log", most_gpus=None)
         self.result.environment["Fixed build"] = f"{other.label}: {other.origin}"
-        keep_fixed(self.records, self.stock, other, source)
+        keep_fixed(self.records, self.stock, other, source, self.source)
         self.fix = Fix(self.stock, other=other)
         self.result.changes = self.fix.changes
 

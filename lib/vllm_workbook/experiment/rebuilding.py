@@ -14,8 +14,10 @@ def keep_stock(records: Records, stock: Build, source: Source) -> None:
     records.result.stock_build = _with_diff(records, blank, wheel_of(stock), stock, "patches/builds/stock.diff")
 
 
-def keep_fixed(records: Records, stock: Build, fixed: Build, source: Source) -> None:
+def keep_fixed(records: Records, stock: Build, fixed: Build, source: Source, stock_source: Source) -> None:
     blank, of_stock = _blank(fixed, source), records.result.stock_build
+    if isinstance(source, Checkout) and isinstance(stock_source, Checkout):
+        blank.subject = source.subject_after(stock_source)
     if of_stock and stock.package == fixed.package:
         blank.diffs, blank.missing = list(of_stock.diffs), of_stock.missing
         records.result.fixed_build = _with_diff(records, blank, stock, fixed, FIX_DIFF)

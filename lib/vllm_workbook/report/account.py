@@ -93,7 +93,8 @@ def subject_of(patch: Patch) -> str:
 
 
 def _remedy(fixes: list[Patch], result: Result) -> str:
-    if len(fixes) == 1 and (subject := subject_of(fixes[0])):
+    of_the_commit = result.fixed_build.subject if result.fixed_build else ""
+    if subject := of_the_commit or (len(fixes) == 1 and subject_of(fixes[0])):
         return f"{subject.rstrip('.')}."
     names = list(dict.fromkeys(diff.name for patch in fixes for diff in patch.files))
     if names:
@@ -105,6 +106,7 @@ def _remedy(fixes: list[Patch], result: Result) -> str:
 def headline(result: Result) -> str:
     """The verdict, for someone who does not know our words for it."""
     stock = next((f"vLLM {arm.shown_build}" for arm in result.arms if arm.vllm), "vLLM")
+    stock = re.sub(r"^(vLLM \S+)-based checkout", r"a checkout based on \1", stock)
     return {
         "fix-confirmed": f"The defect shows on {stock}, and this change removes it.",
         "fix-failed": f"The defect shows on {stock}, and this change is not a sound fix for it.",

@@ -174,6 +174,7 @@ class Rebuild(BaseModel):
     release: str
     diffs: list[str] = []  # to lay over it in order, by their paths in the result folder
     commit: str = ""  # of a checkout, in words
+    subject: str = ""  # of that commit, if it is the whole fix
     missing: str = ""  # what these do not bring back
 
 
