@@ -82,6 +82,25 @@ def test_a_version_becomes_a_release(tmp_path, line, release, is_marked):
     assert (declared(tmp_path / "mine.ipynb")["vllm"][1], "nearest release" in done.stdout) == (release, is_marked)
 
 
+def test_commands_in_prose_are_found_and_no_stranger_s_host_is_kept():
+    report = read_report(
+        "Start it with: A=1 vllm serve org/model\n\nThen `curl $BASE/v1/completions -d @req.json` gives "
+        "`AttributeError: 'list' object has no attribute 'get'`, which is a 500.\n"
+    )
+    assert (report.serve, report.symptom) == ("A=1 vllm serve org/model", "'list' object has no attribute 'get'")
+    assert report.client.startswith("curl http://localhost:8000/v1/") and "req.json" in report.doubts[0]
+    report = read_report("curl https://theirs.example/v1/chat -d 'https://pictures.example/a.png'")
+    assert "theirs" not in report.client and "pictures.example" in report.doubts[0]
+
+
+def test_what_is_doubtful_is_not_taken_in_silence():
+    report = read_report(
+        "Fine on vllm-openai:v0.28.0, broken on vllm-openai:v0.30.0.\n"
+        'Expected: {"error": {"message": "the prompt is not valid"}}'
+    )
+    assert report.symptom is None and "0.28.0, 0.30.0" in report.doubts[0]
+
+
 def test_a_python_client_and_a_response_s_message_are_found():
     program = "from openai import OpenAI\nOpenAI().models.list()\n"
     report = read_report(f'```python\n{program}```\n{{"error": {{"message": "the list has no end", "code": 500}}}}')

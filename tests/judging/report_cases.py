@@ -33,6 +33,7 @@ class Report(Script):
 
 SERVE = "vllm serve HuggingFaceTB/SmolLM2-135M-Instruct --max-model-len 256"
 HERMES = " --enable-auto-tool-choice --tool-call-parser hermes"
+LLAMA = " --enable-auto-tool-choice --tool-call-parser llama3_json"
 COUNT = "python -c 'import lora; print(lora.distinct())'"
 TOOL_CALL = '<tool_call>{"name": "save", "arguments": {"note": "%s"}}</tool_call>'
 KILLS_THE_ENGINE = (
@@ -80,6 +81,9 @@ _ALL = [
     served("server that does not start for its client", "server-not-started", curl(), " --max-model-len 99999999"),
     served("parser defect", "reproduced", calls_a_tool(), HERMES, replies=[TOOL_CALL % "a </tool_call>"]),
     served("parser that streams", "not-reproduced", calls_a_tool(stream=True), HERMES, replies=[TOOL_CALL % "a"]),
+    served("request that is too long for the model", "left-out", curl(max_tokens=16_000), words="max_model_len"),
+    served("parser without its tokens", "before-the-reply", calls_a_tool(), LLAMA, replies=['{"name": "save"}']),
+    served("client that gives up", "no-answer", curl(max_tokens=200, ignore_eos=True) + " --max-time 0.05"),
     Report(
         "model on the reporter's disk",
         "no-model",

@@ -28,7 +28,7 @@ _CALLS = re.compile(r"^\s*(?:import|from) (vllm|openai|requests|httpx|aiohttp|an
 _ERROR_LINE = re.compile(r"\b((?:[A-Z]\w*)?(?:Error|Exception)): (.+)")
 _RESPONSE = re.compile(r"""["']message["']: ?(?:"((?:[^"\\]|\\.)+)"|'([^']+)')""")
 _ADDRESS = re.compile(
-    r"https?://[^/\s'\"]+(?=/(?:v\d|health|metrics|tokenize|detokenize|pooling|score|rerank|classify)\b)"
+    r"(?:https?://[^/\s'\"]+|\$\{?\w+\}?)(?=/(?:v\d|health|metrics|tokenize|detokenize|pooling|score|rerank|classify)\b)"
 )
 _PREFIX = re.compile(r"^(\([^()]*pid=\d+\) ?)*([A-Z]+ \d\d-\d\d [\d:]+ \[[^\]]+\] ?)?", re.MULTILINE)
 _LONGEST_LINE = 20_000
@@ -50,19 +50,27 @@ def read_report(text: str) -> Report:
     text = "\n".join(line[:_LONGEST_LINE] for line in text.split("\n"))
     heading = re.search(r"^\W*\[Bug\]:? *(.+)|\A\s*# +(.+)", text, re.MULTILINE)
     report = Report(title=(heading[1] or heading[2])[:200] if heading else "", symptom=_symptom(text))
-    versions = (re.search(place, text, re.MULTILINE | re.IGNORECASE) for place in _VERSION_PLACES)
-    report.version = next((found[1] for found in versions if found), None)
+    places = (re.findall(place, text, re.MULTILINE | re.IGNORECASE) for place in _VERSION_PLACES)
+    versions = list(dict.fromkeys(next(filter(None, places), [])))
+    report.version = next(iter(versions), None)
+    if len(versions) > 1:
+        report.doubts.append(f"The report names the versions {', '.join(versions[:5])}, and the first was taken.")
     port = _find_server(text, report)
     programs = [code for code in _programs(text) if _CALLS.search(code)]
-    curls = [command for command in _commands(text, r"curl\b") if _ADDRESS.search(command) or "localhost" in command]
+    curls = [*_commands(text, r"curl\b"), *re.findall(r"(?<!`)`(curl [^`\n]+)`", text)]
+    curls = [command for command in curls if _ADDRESS.search(command) or "localhost" in command]
     if curls:
         report.client = "".join(f"{command}\necho\n" for command in curls)
     elif programs:
         report.client_name, report.client = "client.py", programs[0]
     if len(programs) > (not curls):
         report.doubts.append("The report has more Python code, which was left out.")
-    if report.serve:  # the reporter's host is not ours to call
-        report.client = _ADDRESS.sub(f"http://localhost:{port}", report.client)
+    # The reporter's host is not ours to call.
+    report.client = _ADDRESS.sub(f"http://localhost:{port}", report.client)
+    if elsewhere := re.search(r"https?://(?!localhost|127\.0\.0\.1|0\.0\.0\.0)[\w.-]+", report.client):
+        report.doubts.append(f"The client names {elsewhere[0]}. Take that out, unless you want it to be called.")
+    if file := re.search(r"(?:-d|--data\S*|-F) ['\"]?(?:\w+=)?@([^\s'\"-][^\s'\"]*)", report.client):
+        report.doubts.append(f"The client reads the file {file[1]}. Put it beside the notebook.")
     return report
 
 
@@ -70,6 +78,8 @@ def _find_server(text: str, report: Report) -> int:
     commands = [each for each in _commands(text, _SERVE) if "vllm" in each]
     # A name in a sentence is a mention, and a command has a model.
     commands += [each for each in re.findall(rf"`({_SERVE} [^`\n]+)`", text) if len(each.split()) > 2]
+    labelled = re.sub(r"(?m)^[^\n`]{1,80}?[:\uff1a] *(?=\S)", "", text)  # as in "Start it with: vllm serve ..."
+    commands = list(dict.fromkeys(commands or (each for each in _commands(labelled, _SERVE) if "vllm" in each)))
     if len(commands) > 1:
         report.doubts.append(f"The report has {len(commands)} server commands, and one of them was taken.")
     refusals = []
@@ -125,7 +135,7 @@ def _symptom(text: str) -> str | None:
     if cause := choose_cause(logged_errors(text)):
         kind, message = cause["type"], cause["message"]
     else:
-        prose = _PREFIX.sub("", text)
+        prose = re.sub(r"(?im)^\W*(expected|after the fix).*", "", _PREFIX.sub("", text))
         errors = [each for each in _ERROR_LINE.findall(prose) if not each[0].startswith("EngineDead")]
         responses = [
             found for found in _RESPONSE.finditer(prose) if "error" in prose[max(0, found.start() - 40) :][:80]
@@ -135,7 +145,7 @@ def _symptom(text: str) -> str | None:
         kind, message = errors[0] if errors else ("", _unescaped(responses[0][1] or responses[0][2]))
     if inner := _RESPONSE.search(message):  # a client's exception that only passes on the server's words
         kind, message = "", _unescaped(inner[1] or inner[2])
-    words = message.strip(" `").partition("\n")[0][:120]
+    words = re.split("[`\n]", message.strip(" `"))[0][:120]  # prose goes on after a backtick
     # A response has the message without its type, and with its quotes escaped.
     text = words if len(words) > 15 or not kind else f"{kind}: {words}".rstrip(": ")
     parts = re.split(r"""(\S*\d\S*|["\\])""", text)

@@ -52,6 +52,14 @@ CAUSES = {
     "server-not-started": Cause(
         Kind.UNPROVEN, "the server did not start, so no request was tried", f"Mend its command. {_NAME_IT}"
     ),
+    "no-answer": Cause(
+        Kind.UNPROVEN, "the client gave up waiting for the server", f"Let it wait longer, if it is slow. {_NAME_IT}"
+    ),
+    "before-the-reply": Cause(
+        Kind.UNPROVEN,
+        "it failed before the model said the dictated reply",
+        f"Check that the model suits the request, and has the parser's special tokens. {_NAME_IT}",
+    ),
     "misdirected": Cause(
         Kind.UNPROVEN, "a request went astray", f"Check its path, its model's name and its key. {_NAME_IT}"
     ),

@@ -24,6 +24,9 @@ _CUT_SHORT = "max_tokens or a stop word cut the dictated reply short"
 _CURL_COULD_NOT_CONNECT = (6, 7)
 _CURL_WAS_MISUSED = (1, 2, 3, 26)
 _NEVER_REACHED_A_HANDLER = (401, 403, 404, 405, 415)
+_CURL_TIMED_OUT = 28
+# A refusal for what this model or server offers, and not for what the request holds.
+_DOES_NOT_FIT = re.compile(r"max_model_len|maximum (context|model) length|chat template|requires --|does not support")
 _SHELL_CHECK = re.compile(
     r"(.*/)?(\[|\[\[|\(\(.*|!|test|e?grep|diff|cmp|false|exit|return|jq|curl|python[\d.]*|pytest)"
 )
@@ -92,6 +95,8 @@ def reconsider(finding: Finding, run: Run, question: Question) -> Finding:
     if (package := run.first(PackageMissing)) and (finding.cause != "passed" or was_refused):
         is_unrelated = finding.cause == "vllm-exception" and not was_refused
         return finding if is_unrelated else Finding("missing-module", package.why)
+    if _gave_up_waiting(finding, run):
+        return replace(finding, cause="no-answer")
     finding = _without_contact(finding, run, question) or _shell_slip(finding, run) or finding
     if CAUSES[finding.cause].kind is not Kind.VLLMS:
         return finding
@@ -99,7 +104,17 @@ def reconsider(finding: Finding, run: Run, question: Question) -> Finding:
         return replace(finding, cause="server-not-started")
     if finding.cause == "own-check" and (stray := _misdirected(run)) and _is_a_pasted_client(run, question):
         return replace(finding, cause="misdirected", detail=f"{_told(stray)}; {finding.detail}")
+    if question.has_replies and run.has(Exchanged) and not run.has(ReplyGiven):
+        return replace(finding, cause="before-the-reply")
     return _on_a_miniature(finding, question) if run.has(MiniatureUsed) else finding
+
+
+def _gave_up_waiting(finding: Finding, run: Run) -> bool:
+    if _states(run) != {"listening"}:
+        return False
+    if finding.cause == "accident":
+        return bool(finding.failure and "Timeout" in finding.failure.type)
+    return finding.cause in ("passed", "own-check") and CurlEnded(_CURL_TIMED_OUT) in run.all(CurlEnded)[-1:]
 
 
 def _without_contact(finding: Finding, run: Run, question: Question) -> Finding | None:
@@ -157,6 +172,9 @@ def left_out(run: Run, question: Question) -> list[str]:
         parts.append(_CUT_SHORT)
     if not _can_fail(run) and (stray := _misdirected(run)):
         parts.append(_told(stray))
+    misfits = [each for each in run.all(Exchanged) if each.status == 400 and _DOES_NOT_FIT.search(each.response)]
+    if misfits and not _can_fail(run):
+        parts.append(_told(misfits[0]))
     return parts
 
 

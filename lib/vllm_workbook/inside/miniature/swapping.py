@@ -62,7 +62,7 @@ def _swap(arguments: Any) -> None:
 def _miniature_of(name: str, revision: str | None, arguments: Any, cache: Path) -> str:
     import transformers
 
-    ranks = math.lcm(4, arguments.tensor_parallel_size * arguments.data_parallel_size)
+    ranks = math.lcm(4, max(1, arguments.tensor_parallel_size * arguments.data_parallel_size))  # vLLM judges a bad size
     stages, remote_code = max(2, arguments.pipeline_parallel_size), bool(arguments.trust_remote_code)
     try:
         files = small_files_of(name, revision, remote_code)
