@@ -37,9 +37,12 @@ matrix: $(READY)
 	$(BIN)/python scripts/publish_map.py "$(OUT)/matrix" $(ARGS)
 	$(BIN)/python scripts/store_outputs.py notebooks/00_index.ipynb
 
+# Some architectures fail, so the verdict of the sweep as a whole says nothing.
 architectures: $(READY)
-	$(BIN)/vllm-workbook check scripts/architectures.py --miniature --vllm latest --device cpu --timeout 3600 \
-		--out "$(OUT)/architectures" -- data/architectures.csv
+	mkdir -p "$(OUT)" && rm -f "$(OUT)/architectures.csv"
+	-$(BIN)/vllm-workbook check scripts/architectures.py --miniature --vllm latest --device cpu --timeout 3600 \
+		--out "$(OUT)/architectures" -- "$(OUT)/architectures.csv"
+	cp "$(OUT)/architectures.csv" data/
 	$(BIN)/python scripts/publish_architectures.py
 
 lab: $(READY)

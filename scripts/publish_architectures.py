@@ -27,6 +27,8 @@ def page() -> str:
         "## These generate\n",
         textwrap.fill(", ".join(working), 120) + "\n",
         "## These do not\n",
+        "Each reason is the error that stopped it. The sweep has no tokenizer and only default configs, which",
+        "may itself be the cause.\n",
         "| Model type | Why not |\n|---|---|",
         *(f"| `{row['model_type']}` | {_as_code(row['why_not'])} |" for row in failing),
     ]
