@@ -6,11 +6,12 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 METHOD = """\
-`make architectures` measures this. It takes each text architecture that both vLLM and transformers know, starts from transformers'
-default config, makes [a miniature](reports.md#miniatures), and asks vLLM for three tokens. To save time, the vocabulary is cut to 512.
-Where the default config lacks a field that released models have, `scripts/architectures.json` gives a likely value.
-So a released model's config may still behave differently. The sweep does not check the tokens; the families in
-[CPU mode's table](scripts.md#what-cpu-mode-covers) are held to transformers.
+`make architectures` measures this. It takes each text architecture that both vLLM and transformers know, and makes
+[a miniature](reports.md#miniatures) of transformers' default config. It then asks vLLM for three tokens.
+To save time, the vocabulary is cut to 512. Where the default config lacks a field that released models have,
+`scripts/architectures.json` gives a likely value. So a released model's config may still behave differently.
+The sweep does not check the tokens. The families in [CPU mode's table](scripts.md#what-cpu-mode-covers) are held to
+transformers.
 """
 
 
