@@ -1,5 +1,6 @@
 """What a report needs beside its script. tests/judging/report_cases.py has the verdicts of servers and shells."""
 
+import hashlib
 import http.server
 import json
 import re
@@ -83,7 +84,8 @@ def hub(tmp_path):
                 status, code = 401, "GatedRepo"
             body = json.dumps(content or {}).encode()
             self.send_response(status)
-            headers = {"X-Error-Code": code, "X-Repo-Commit": "a" * 40, "ETag": name, "Content-Length": len(body)}
+            tag = hashlib.sha1(body).hexdigest()
+            headers = {"X-Error-Code": code, "X-Repo-Commit": "a" * 40, "ETag": tag, "Content-Length": len(body)}
             for header, value in headers.items():
                 self.send_header(header, str(value))
             self.end_headers()
