@@ -12,7 +12,7 @@ from vllm_workbook.inside.compat import is_tested
 
 
 @pytest.mark.build
-@pytest.mark.parametrize("release", map(str, locked_releases()))
+@pytest.mark.parametrize("release", [str(release) for release in locked_releases()])
 def test_every_hook_attaches(release, tmp_path, monkeypatch):
     monkeypatch.setenv("VLLM_WORKBOOK_RESULT", str(tmp_path))
     check = Check(ROOT / "scripts/smoke.py", vllm=release, cwd=tmp_path, device="cpu", trace=True)
