@@ -198,6 +198,15 @@ ORDINARY = [
         "good",
     ),
     Script(
+        "server prints an ignored exception as it stops",
+        "fix-confirmed",
+        "child = 'import signal, time; Leaky = type(str(), (), dict(__del__=lambda _: 1 / 0)); '\n"
+        "child += 'signal.signal(15, lambda *_: Leaky() and exit()); print(flush=True); time.sleep(9)'\n"
+        f"{BASE}server = subprocess.Popen([sys.executable, '-c', child], stdout=-1)\n"
+        "server.stdout.readline(); server.terminate(); server.wait()",
+        "good",
+    ),
+    Script(
         "hang", "fix-confirmed", "distinct() == 2 or time.sleep(99)", "good", {"timeout": 3}, "still running after 3"
     ),
     Script("hang, no cure", "fix-failed", "distinct(); time.sleep(99)", "good", {"timeout": 1.5, "symptom": "timeout"}),

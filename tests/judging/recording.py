@@ -23,7 +23,8 @@ from vllm_workbook.results.result import ArmRecord, Result
 from vllm_workbook.results.run import Run
 
 CASES = cases.CASES | report_cases.REPORTS
-GIVEN = {"role", "label", "purpose", "code", "job", "inputs", "device", "vllm", "seconds"}  # known before judging
+# What is known of an arm before it is judged.
+GIVEN = {"role", "label", "purpose", "code", "job", "inputs", "device", "vllm", "seconds", "miniatures"}
 
 
 def file_of(case):

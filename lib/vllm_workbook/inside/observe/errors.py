@@ -101,6 +101,13 @@ def install() -> None:
             report(details.exc_value, "lost")
         show(details)
 
+    @wrap(sys, "unraisablehook")
+    def _ignored(show: Callable[..., None], details: Any) -> None:
+        # Python prints these itself, as when a second signal meets a server that is resetting its handlers.
+        if details.exc_value is not None and was_told_to_stop():
+            report(details.exc_value, "harmless")
+        show(details)
+
     @wrap(logging.Logger, "callHandlers")
     def _logged(call: Callable[..., None], logger: logging.Logger, entry: logging.LogRecord) -> None:
         if entry.exc_info and (error := entry.exc_info[1]):
