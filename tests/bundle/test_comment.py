@@ -55,6 +55,17 @@ def test_a_traceback_does_not_say_where_the_script_lay(tmp_path):
     assert 'File "s.py", line 1' in comment and "our team" not in comment
 
 
+def test_a_failed_test_is_named_and_pytest_s_own_frames_are_left_out(tmp_path):
+    log = '  File "/a/pluggy/_caller.py", line 1, in call\n    go()\n  File "s.py", line 2, in test_b\n    assert b\n'
+    result = Result.load(stored(tmp_path, log=log))
+    result.arms[0].detail, result.arms[0].tests = "AssertionError", [("test_a", "passed"), ("test_b", "failed")]
+    result.save(tmp_path)
+    comment = comment_of(tmp_path)
+    assert "  in test_b" in unfolded(comment)
+    assert "assert b" in comment and "pluggy" not in comment and "go()" not in comment
+    assert "only vLLM and pytest." in comment and "kernels listed above" not in comment
+
+
 @pytest.mark.build
 @pytest.mark.parametrize("name", ["lora-modules-list", "hermes-end-tag"])
 def test_a_catalogued_fix_is_a_commit_with_its_test(tmp_path, name):

@@ -21,7 +21,9 @@ _PYTEST_SUMMARY = re.compile(r"^=+ (\d+ \w+.* in [\d.]+s.*?) =+$", re.MULTILINE)
 _START_UP = re.compile(
     r"WARNING|[WI]\d{4} |\[rank|\[transformers\]|Loading |Fetching |\S+: \w*Warning: |\s*warnings?\.warn|\W*$"
     r"|platform linux|rootdir:|configfile:|plugins:|asyncio:|collect(ing|ed) |cachedir|=+ (test session|warnings)"
+    r"|The event loop scope for asynchronous fixtures"
 )
+_PYTEST_FRAME = re.compile(r'^  File "[^"\n]*/(_pytest|pluggy)/[^"\n]*", line .*\n(    .*\n)*', re.MULTILINE)
 
 
 def comment(folder: Path, result: Result, clean: Callable[[str], str], notes: list[str]) -> str:
@@ -51,6 +53,7 @@ def comment(folder: Path, result: Result, clean: Callable[[str], str], notes: li
         "warnings": list(dict.fromkeys(filter(None, result.caveats + [arm.warning for arm in result.arms]))),
         "install": _install_command(),
         "notes": notes,
+        "rounds": sum(run.purpose == "round" for run in runs),
         "environment": environment_rows(result),
         "prose": markdown.prose,
     }
@@ -107,7 +110,7 @@ def _changed_files(patches: list[Patch]) -> dict[str, list[int]]:
 
 
 def _output(log: str) -> list[str]:
-    return [line for line in tidy(log) if not _START_UP.match(line)][-30:]
+    return [line for line in tidy(_PYTEST_FRAME.sub("", log)) if not _START_UP.match(line)][-30:]
 
 
 def _in_short(arm: ArmRecord, log: str) -> list[str]:
@@ -115,7 +118,8 @@ def _in_short(arm: ArmRecord, log: str) -> list[str]:
     summary = _PYTEST_SUMMARY.findall(log)[-1:]
     if arm.outcome != "healthy":
         frame = arm.failure and arm.failure.vllm_frame
-        return [" ".join(arm.detail.split())[:400], *([f"  at {frame}"] if frame else []), *summary]
+        places = [f"  at {frame}"] if frame else [f"  in {test}" for test, state in arm.tests if state == "failed"]
+        return [" ".join(arm.detail.split())[:400], *places[:1], *summary]
     if summary:
         return summary
     if arm.value is not None:
