@@ -40,6 +40,17 @@ def test_the_status_the_json_and_junit_agree(tmp_path, before, now, status):
     assert (suite.get("failures"), suite.get("errors")) == (str(int(status == 1)), str(int(status == 125)))
 
 
+def test_junit_says_which_patches_can_go(tmp_path):
+    patches = [
+        PatchFinding(name="a", state="applies"),
+        PatchFinding(name="b", state="upstream"),
+        PatchFinding(name="c", state="conflicts", cures=["d"]),
+    ]
+    write_audit(tmp_path, Audit(build="b", patches=patches))
+    cases = ElementTree.parse(tmp_path / "junit.xml").findall("testcase")
+    assert [b"It can go" in ElementTree.tostring(case) for case in cases] == [False, True, True]
+
+
 def test_a_name_stays_text(tmp_path):
     name = '<script>"&.patch'
     write_audit(tmp_path, Audit(build=name, patches=[PatchFinding(name=name, state="conflicts", detail="\0\x1b[1m")]))

@@ -4,6 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel, computed_field
 
+from ..inside.words import counted
+
 
 class DefectFinding(BaseModel):
     defect: str
@@ -41,6 +43,12 @@ class PatchFinding(BaseModel):
     def can_go(self) -> bool:
         return self.state == "upstream" or bool(self.cures)
 
+    @property
+    def advice(self) -> str:
+        if self.cures:
+            return f"It can go: it cures {' and '.join(self.cures)}, which this build does not have."
+        return "It can go." if self.can_go else self.detail
+
 
 class Audit(BaseModel):
     build: str
@@ -57,7 +65,7 @@ class Audit(BaseModel):
     @property
     def headline(self) -> str:
         present = sum(each.verdict == "reproduced" for each in self.defects)
-        has = f"has {present} of the {len(self.defects)} known defects that were tried"
+        has = f"has {present} of the {counted(len(self.defects), 'known defect')} tried"
         unsure = sum(each.could_hide_a_failure for each in self.defects)
         doubt = f" {unsure} could not be judged." if unsure else ""
         if self.before is None:

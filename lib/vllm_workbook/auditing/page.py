@@ -27,6 +27,8 @@ def _junit(audit: Audit) -> str:
         case = ElementTree.SubElement(suite, "testcase", classname=group, name=name)
         if outcome:
             ElementTree.SubElement(case, outcome, message=message)
+        else:
+            ElementTree.SubElement(case, "system-out").text = message
 
     for each in audit.defects:
         if each.fails:
@@ -37,7 +39,7 @@ def _junit(audit: Audit) -> str:
             add("defects", each.defect, None if each.verdict == "not-reproduced" else "skipped", each.verdict)
     for patch in audit.patches:
         is_fine = patch.state in ("applies", "upstream")
-        add("patches", patch.name, None if is_fine else "skipped", f"{patch.state}: {patch.detail}")
+        add("patches", patch.name, None if is_fine else "skipped", f"{patch.state}: {patch.advice}")
     for attribute, tag in {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}.items():
         suite.set(attribute, str(len(list(suite.iter(tag)))))
     ElementTree.indent(suite)

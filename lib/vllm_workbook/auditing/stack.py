@@ -26,14 +26,24 @@ def try_stack(build: Build, files: list[Path]) -> list[PatchFinding]:
     for file, patch in reversed(patches.items()):
         if not _applies(bare, patch) and (peeled := without_patch(bare, patch)):
             findings[file], bare = PatchFinding(name=file.name, state="upstream"), peeled
+    patched = build
     for file, patch in patches.items():
         if file not in findings:
             try:
-                build = apply_patches(build, [patch])
-                findings[file] = PatchFinding(name=file.name, state="applies", detail="; ".join(build.notes))
+                patched = apply_patches(patched, [patch])
+                findings[file] = PatchFinding(name=file.name, state="applies", detail="; ".join(patched.notes))
             except InputError as error:
-                findings[file] = PatchFinding(name=file.name, state="conflicts", detail=str(error))
+                findings[file] = _refused(file.name, patch, build, patched, str(error))
     return [findings[file] for file in files]
+
+
+def _refused(name: str, patch: Patch, build: Build, patched: Build, why: str) -> PatchFinding:
+    """Two patches may hold the same change. Both can go only if the build itself has it."""
+    if without_patch(patched, patch) is None:
+        return PatchFinding(name=name, state="conflicts", detail=why)
+    if not _applies(build, patch) and without_patch(build, patch):
+        return PatchFinding(name=name, state="upstream")
+    return PatchFinding(name=name, state="conflicts", detail="An earlier patch of the stack already makes this change.")
 
 
 def _applies(build: Build, patch: Patch) -> bool:

@@ -52,15 +52,18 @@ def _read(path: Path) -> bytes | None:
 
 def _apply(tree: Path, build: Build, patch: Patch) -> list[str]:
     whole = "".join(diff.for_git() for diff in patch.files)
+    is_as_installed = not (build.checkout or build.changes)
+    target = f"vLLM {build.version}" if is_as_installed else "this build"
     if git_apply(tree, whole, "--check").returncode and not git_apply(tree, whole, "--check", "--reverse").returncode:
-        raise InputError(f"The patch {patch.name} is already in this release (vLLM {build.version}).")
+        place = f"this release ({target})" if is_as_installed else target
+        raise InputError(f"The patch {patch.name} is already in {place}.")
     notes = [f"left out {', '.join(patch.left_out)}, outside the vllm package"] if patch.left_out else []
     for diff in patch.files:
         done = git_apply(tree, diff.for_git(), "--verbose")
         said = done.stderr.decode(errors="replace")
         if done.returncode:
             why = _explain(diff, said, tree, build)
-            raise InputError(f"The patch {patch.name} does not apply to vLLM {build.version}: {why}")
+            raise InputError(f"The patch {patch.name} does not apply to {target}: {why}")
         for hunk, offset in re.findall(r"Hunk #(\d+) succeeded at \d+ \(offset (-?\d+) line", said):
             notes.append(f"hunk {hunk} of {diff.name} applied at an offset of {offset} lines")
     return notes

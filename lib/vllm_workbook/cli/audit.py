@@ -16,6 +16,7 @@ from ..builds.patches import patch_files
 from ..builds.sources import find, label_of, obtain
 from ..catalogue.entries import find_defect
 from ..errors import InputError
+from ..inside.words import counted
 from ..matrix.cells import read_subjects
 from ..results.folders import take_alone
 from ..runner.devices import survey
@@ -62,7 +63,7 @@ def audit(options: AuditOptions) -> int:
             executor = stack.enter_context(workers(count, device))
         build, auditor = obtain(source), Auditor(out, executor, is_remote=bool(options.ray))
         found = Audit(build=build.checkout or build.label, patches=try_stack(build, files))
-        progress.print(f"{len(subjects)} defects on vLLM {build.label}")
+        progress.print(f"{counted(len(subjects), 'defect')} on vLLM {build.label}")
         found.defects = auditor.on_build(source, subjects)
         if before is not None:
             found.before = before.describe() if isinstance(before, Checkout) else label_of(before)
@@ -82,7 +83,6 @@ def _show(found: Audit, out: Path) -> None:
     if found.patches:
         table = Table("Patch", "State", "", box=None, pad_edge=False)
         for patch in found.patches:
-            why = f": it cures {' and '.join(patch.cures)}, which this build does not have" if patch.cures else ""
-            table.add_row(patch.name, patch.state, f"It can go{why}." if patch.can_go else patch.detail)
+            table.add_row(patch.name, patch.state, patch.advice)
         console.print("", table)
     console.print("", found.headline, short(out / "audit.html"), sep="\n")
