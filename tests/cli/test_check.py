@@ -173,5 +173,5 @@ def test_an_engines_death_is_followed_to_its_cause_in_a_script_written_for_a_gpu
 
 def test_a_patch_given_twice_is_already_there(check, mend, tmp_path):
     (tmp_path / "script.py").write_text("pass")
-    with pytest.raises(InputError, match="already in this release"):
+    with pytest.raises(InputError, match="repeats the change of an earlier patch"):
         Check("script.py", vllm=RELEASE, cwd=tmp_path, patches=[mend, mend])

@@ -55,6 +55,8 @@ def _apply(tree: Path, build: Build, patch: Patch) -> list[str]:
     is_as_installed = not (build.checkout or build.changes)
     target = f"vLLM {build.version}" if is_as_installed else "this build"
     if git_apply(tree, whole, "--check").returncode and not git_apply(tree, whole, "--check", "--reverse").returncode:
+        if without_patch(build, patch) is None:
+            raise InputError(f"The patch {patch.name} repeats the change of an earlier patch.")
         place = f"this release ({target})" if is_as_installed else target
         raise InputError(f"The patch {patch.name} is already in {place}.")
     notes = [f"left out {', '.join(patch.left_out)}, outside the vllm package"] if patch.left_out else []
