@@ -8,6 +8,7 @@ import tempfile
 from transformers import LlamaConfig
 from vllm.config import ModelConfig
 from vllm.entrypoints.openai.chat_completion.protocol import ChatCompletionRequest
+from vllm.entrypoints.openai.completion.protocol import CompletionRequest
 
 
 def scenario(server: dict[str, float], client: dict[str, float]) -> None:
@@ -16,11 +17,12 @@ def scenario(server: dict[str, float], client: dict[str, float]) -> None:
     config = ModelConfig(
         model=folder, skip_tokenizer_init=True, generation_config="vllm", override_generation_config=server
     )
-    request = ChatCompletionRequest(messages=[{"role": "user", "content": "Go on."}], **client)
-    params = request.to_sampling_params(16, config.get_diff_sampling_param())
+    chat = ChatCompletionRequest(messages=[{"role": "user", "content": "Go on."}], **client)
     expected = server | client
-    got = {name: getattr(params, name) for name in expected}
-    assert got == expected, f"expected to sample with {expected}, got {got}"
+    for request in (chat, CompletionRequest(prompt="Go on.", **client)):
+        params = request.to_sampling_params(16, config.get_diff_sampling_param())
+        got = {name: getattr(params, name) for name in expected}
+        assert got == expected, f"expected to sample with {expected}, got {got}"
 
 
 if __name__ == "__main__":
