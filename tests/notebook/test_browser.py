@@ -48,7 +48,8 @@ def test_a_notebook_opens_and_runs_and_its_slider_moves_and_its_picture_is_saved
 
         handle, widget = page.locator(".noUi-handle"), page.locator(".widget-html-content")
         handle.click()
-        for key, shown in [("Home", "at step 0"), ("ArrowRight", "at step 1"), ("End", "at step 8")]:
+        # Async scheduling adds an empty last step, in which the final token arrives.
+        for key, shown in [("Home", "at step 0"), ("ArrowRight", "at step 1"), ("End", "at step 9")]:
             handle.press(key)
             expect(widget).to_contain_text(shown, timeout=60_000)
         expect(widget.locator("td span")).to_have_text(["second"])
