@@ -53,7 +53,6 @@ def comment(folder: Path, result: Result, clean: Callable[[str], str], notes: li
         "warnings": list(dict.fromkeys(filter(None, result.caveats + [arm.warning for arm in result.arms]))),
         "install": _install_command(),
         "notes": notes,
-        "rounds": sum(run.purpose == "round" for run in runs),
         "environment": environment_rows(result),
         "prose": markdown.prose,
     }

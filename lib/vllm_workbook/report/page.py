@@ -49,7 +49,6 @@ def page_html(folder: Path) -> str:
             environment=None if ">Stand-ins</th>" in body else environment_rows(result),
             logs=zip(result.arms + result.rechecks + result.extras, map(clean, map(_shortened, logs)), strict=True),
             marked=marked_fix(result),
-            rounds=sum(run.purpose == "round" for run in result.rechecks),
         )
     )
     return page

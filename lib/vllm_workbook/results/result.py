@@ -211,6 +211,11 @@ class Result(BaseModel):
     files: dict[str, str] = {}  # the SHA-256 of each file that the verdict rests on
 
     @property
+    def rounds(self) -> int:
+        """The further runs in which stock and fixed took turns."""
+        return sum(run.purpose == "round" for run in self.rechecks)
+
+    @property
     def devices(self) -> str:
         """What the arms ran on. On a box with one GPU, those that need two take the CPU."""
         chosen = self.environment.get("Device", "")
