@@ -9,7 +9,7 @@ from vllm.tokenizers import get_tokenizer
 
 
 def scenario(word: str) -> None:
-    tokenizer = get_tokenizer("HuggingFaceTB/SmolLM2-135M-Instruct")
+    tokenizer = get_tokenizer("distilbert/distilgpt2")
     params = SamplingParams(bad_words=[word])
     params.update_from_tokenizer(tokenizer)
     banned = params.bad_words_token_ids or []

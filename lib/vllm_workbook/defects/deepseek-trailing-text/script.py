@@ -14,7 +14,7 @@ OPEN, BEGIN, SEP, END, CLOSE = (f"<{BAR}tool {name}{BAR}>".replace(" ", GAP) for
 
 
 def scenario(before: str, after: str) -> None:
-    tokenizer = AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
+    tokenizer = AutoTokenizer.from_pretrained("distilbert/distilgpt2")
     tokenizer.add_tokens([OPEN, BEGIN, SEP, END, CLOSE])
     parser = DeepSeekV3ToolParser(tokenizer)
     text = f'{before}{OPEN}{BEGIN}function{SEP}weather\n```json\n{{"city": "Oslo"}}\n```{END}{CLOSE}{after}'

@@ -11,7 +11,7 @@ from vllm.tool_parsers.hermes_tool_parser import Hermes2ProToolParser
 
 
 def scenario(note: str) -> None:
-    parser = Hermes2ProToolParser(get_tokenizer("HuggingFaceTB/SmolLM2-135M-Instruct"))
+    parser = Hermes2ProToolParser(get_tokenizer("distilbert/distilgpt2"))
     calls = [{"name": "save", "arguments": {"note": note}}, {"name": "close", "arguments": {}}]
     text = "\n".join(f"<tool_call>\n{json.dumps(call)}\n</tool_call>" for call in calls)
     result = parser.extract_tool_calls(text, ChatCompletionRequest(messages=[{"role": "user", "content": "Go on."}]))

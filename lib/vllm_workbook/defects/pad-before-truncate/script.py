@@ -9,7 +9,7 @@ from vllm.tokenizers import get_tokenizer
 
 
 def scenario(pad_to: int | None, keep: int | None) -> None:
-    tokenizer = get_tokenizer("HuggingFaceTB/SmolLM2-135M-Instruct")
+    tokenizer = get_tokenizer("distilbert/distilgpt2", pad_token="<|endoftext|>")
     params = TokenizeParams(
         max_total_tokens=32, pad_prompt_tokens=pad_to, truncate_prompt_tokens=keep, truncation_side="left"
     )

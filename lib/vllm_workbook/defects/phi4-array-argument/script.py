@@ -11,7 +11,7 @@ from vllm.tool_parsers.phi4mini_tool_parser import Phi4MiniJsonToolParser
 
 
 def scenario(tags: str | list[str]) -> None:
-    parser = Phi4MiniJsonToolParser(get_tokenizer("HuggingFaceTB/SmolLM2-135M-Instruct"))
+    parser = Phi4MiniJsonToolParser(get_tokenizer("distilbert/distilgpt2"))
     calls = [{"name": "find", "arguments": {"tags": tags}}]
     text = f"functools{json.dumps(calls)} See [1]."
     result = parser.extract_tool_calls(text, ChatCompletionRequest(messages=[{"role": "user", "content": "Go on."}]))

@@ -15,7 +15,7 @@ PARAMETERS = {"type": "object", "properties": {"code": {"type": "string"}, "line
 def scenario(code: str) -> None:
     tools = [{"type": "function", "function": {"name": "edit", "parameters": PARAMETERS}}]
     request = ChatCompletionRequest(messages=[{"role": "user", "content": "Go on."}], tools=tools)
-    parser = Step3ToolParser(get_tokenizer("HuggingFaceTB/SmolLM2-135M-Instruct"), request.tools)
+    parser = Step3ToolParser(get_tokenizer("distilbert/distilgpt2"), request.tools)
     text = (
         f'{parser.TOOL_CALLS_BEGIN}{parser.TOOL_CALL_BEGIN}function{parser.TOOL_SEP}<steptml:invoke name="edit">'
         f'<steptml:parameter name="code">{code}</steptml:parameter>'
