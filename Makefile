@@ -33,6 +33,7 @@ repro-all: $(READY)
 soak: $(READY)
 	$(BIN)/vllm-workbook run lora-reload-server -p stress_seconds 600 --out "$(OUT)/soak" $(ARGS)
 
+# Measures the cells that the map lacks. ARGS="DEFECT..." or ARGS=all measures those afresh.
 matrix: $(READY)
 	$(BIN)/python scripts/publish_map.py "$(OUT)/matrix" $(ARGS)
 	$(BIN)/python scripts/store_outputs.py notebooks/00_index.ipynb
@@ -85,5 +86,5 @@ locks: $(READY)
 	$(BIN)/python scripts/lock.py $(RELEASES)
 
 release: $(READY)
-	@test -n "$(VERSION)" || { echo "Name the release: make release VERSION=0.36.0" >&2; exit 2; }
+	@test -n "$(VERSION)" || { echo "Name the release: make release VERSION=0.37.0" >&2; exit 2; }
 	$(BIN)/python scripts/add_release.py "$(VERSION)"

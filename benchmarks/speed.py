@@ -111,15 +111,15 @@ def four(folder: Path) -> Iterator[Line]:
 
 def steps(folder: Path) -> Iterator[Line]:
     script = Path(__file__).with_name("steps_a_second.py")
-    command("check", script, "--vllm", "0.35.0", "--device", "cpu", "--out", folder)
+    command("check", script, "--vllm", "0.36.0", "--device", "cpu", "--out", folder)
     log = Result.load(folder).arms[0].read_log(folder)
-    yield "A tiny model on 0.35.0", next(line for line in log.splitlines() if "steps a second" in line)
+    yield "A tiny model on 0.36.0", next(line for line in log.splitlines() if "steps a second" in line)
 
 
 def search(_: Path) -> Iterator[Line]:
-    haul = play_round(Round(find("0.35.0"), None, {}, "bench", 4000, 600, None, []))
+    haul = play_round(Round(find("0.36.0"), None, {}, "bench", 4000, 600, None, []))
     rates = haul.steps / haul.cpu_seconds, haul.workloads / haul.cpu_seconds
-    yield "hunt's search on 0.35.0", f"{rates[0]:.0f} steps and {rates[1]:.0f} workloads a CPU-second"
+    yield "hunt's search on 0.36.0", f"{rates[0]:.0f} steps and {rates[1]:.0f} workloads a CPU-second"
 
 
 def start_up(_: Path) -> Iterator[Line]:

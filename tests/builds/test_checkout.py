@@ -1,12 +1,12 @@
 """Checkouts as builds, in a small repository made from a release's sources."""
 
 import shutil
-import subprocess
 
 import pytest
 
 from tests.judging.cases import ENGINE
-from tests.support import CALLS_VLLM, COMMAND, build_of, result_in, workbook
+from tests.repositories import commit, git, start_repository, state
+from tests.support import CALLS_VLLM, COMMAND, result_in, workbook
 from vllm_workbook.builds.sources import find, obtain
 from vllm_workbook.catalogue.entries import defects
 from vllm_workbook.errors import InputError
@@ -20,27 +20,14 @@ def test_kept(): assert version_module.COMMIT_5
 """
 
 
-def git(folder, *arguments):
-    command = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.org", *map(str, arguments)]
-    return subprocess.check_output(command, cwd=folder, text=True).strip()
-
-
-def state(folder):
-    return {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
-
-
 @pytest.fixture(scope="module")
 def fork(tmp_path_factory):
     """Five commits with no tag, version file or extension. The fourth brings the bug."""
-    folder = tmp_path_factory.mktemp("my fork@home")
-    built = shutil.ignore_patterns("__pycache__", "*.so", "_version.py", "vllm_flash_attn", "vllm-rs", "*.json")
-    shutil.copytree(build_of("0.30.0").package, folder / "vllm", ignore=built)
-    git(folder, "init", "--quiet", "--initial-branch=main")
+    folder = start_repository(tmp_path_factory.mktemp("my fork@home"), "0.30.0")
     for number in range(1, 6):
         with (folder / "vllm/version.py").open("a") as file:
             file.write("BUG = True\n" if number == 4 else f"COMMIT_{number} = True\n")
-        git(folder, "add", ".")
-        git(folder, "commit", "--quiet", "--message", f"commit {number}")
+        commit(folder, f"commit {number}")
     return folder
 
 
@@ -108,7 +95,7 @@ def test_a_hook_whose_target_has_moved_is_not_a_defect(fork, tmp_path):
             (work / file).write_text((work / file).read_text().replace(name, f"{name}_renamed"))
     (tmp_path / "s.py").write_text("from vllm import EngineArgs\nassert EngineArgs(seed=3).seed == 3")
     done = workbook("check", "s.py", "--vllm", work, "--device", "cpu", cwd=tmp_path)
-    assert (result_in(tmp_path / "out")["verdict"], "hooks failed on vllm.engine" in done.stderr) == (
+    assert (result_in(tmp_path / "out")["verdict"], "EngineArgs.create_engine_config is gone" in done.stderr) == (
         "not-reproduced",
         True,
     )

@@ -49,7 +49,7 @@ def address():
 
 
 def test_an_address_where_nothing_listens_fails_at_once(tmp_path):
-    done = workbook("hunt", "--vllm", "0.35.0", "--ray", f"127.0.0.1:{free_port()}", cwd=tmp_path)
+    done = workbook("hunt", "--vllm", "0.36.0", "--ray", f"127.0.0.1:{free_port()}", cwd=tmp_path)
     assert (done.returncode, "No Ray cluster answers" in done.stderr) == (125, True)
 
 
@@ -90,6 +90,6 @@ assert importlib.metadata.version("vllm") != pathlib.Path("rule.txt").read_text(
 @pytest.mark.build
 @pytest.mark.full
 def test_a_hunt_searches_on_the_cluster_and_confirms_here(address, tmp_path):
-    done = workbook("hunt", "--vllm", "0.35.0", "--seconds", 3, "--ray", address, cwd=tmp_path, env=QUIET)
+    done = workbook("hunt", "--vllm", "0.36.0", "--seconds", 3, "--ray", address, cwd=tmp_path, env=QUIET)
     assert (done.returncode, "2 at a time" in done.stderr) == (1, True), done.stderr
     assert any(each["confirmed"] for each in json.loads((tmp_path / "out/hunt.json").read_text())["findings"])

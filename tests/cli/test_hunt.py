@@ -18,12 +18,12 @@ def hunted(folder):
     ("words", "said"),
     [
         (["--vllm", "0.11.0"], "0.28.0 or later"),
-        (["--vllm", "0.35.0", "--seconds", "0"], "--seconds"),
-        (["--vllm", "0.35.0", "--seconds", "nan"], "--seconds"),
-        (["--vllm", "0.35.0", "--jobs", "0"], "--jobs"),
-        (["--vllm", "0.35.0", "--patch", "absent.diff"], "absent.diff"),
-        (["--vllm", "0.35.0+absent.diff"], "no patch absent.diff"),
-        (["--vllm", "0.35.0", "--ray", "local"], "HOST:PORT"),
+        (["--vllm", "0.36.0", "--seconds", "0"], "--seconds"),
+        (["--vllm", "0.36.0", "--seconds", "nan"], "--seconds"),
+        (["--vllm", "0.36.0", "--jobs", "0"], "--jobs"),
+        (["--vllm", "0.36.0", "--patch", "absent.diff"], "absent.diff"),
+        (["--vllm", "0.36.0+absent.diff"], "no patch absent.diff"),
+        (["--vllm", "0.36.0", "--ray", "local"], "HOST:PORT"),
     ],
 )
 def test_bad_input_is_refused(tmp_path, words, said):
@@ -34,15 +34,15 @@ def test_bad_input_is_refused(tmp_path, words, said):
 @pytest.mark.parametrize("name", ["hunt.html", "hunt.json"])
 def test_a_file_of_the_users_is_not_replaced(tmp_path, name):
     (tmp_path / name).write_text("mine")
-    assert workbook("hunt", "--vllm", "0.35.0", "--out", ".", cwd=tmp_path).returncode == 2
+    assert workbook("hunt", "--vllm", "0.36.0", "--out", ".", cwd=tmp_path).returncode == 2
     assert (tmp_path / name).read_text() == "mine"
 
 
 @pytest.mark.build
 def test_the_shortest_hunt_says_what_it_covered(tmp_path):
-    file = build_of("0.35.0").package / "v1/core/sched/scheduler.py"
+    file = build_of("0.36.0").package / "v1/core/sched/scheduler.py"
     (tmp_path / "a.diff").write_text(edit(file, "load_kv_async &= num_external", "load_kv_async &= 0 + num_external"))
-    done = workbook("hunt", "--vllm", "0.35.0", "--patch", "a.diff", "--seconds", 1e-6, "--jobs", 1, cwd=tmp_path)
+    done = workbook("hunt", "--vllm", "0.36.0", "--patch", "a.diff", "--seconds", 1e-6, "--jobs", 1, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     assert (hunted(tmp_path)["workloads"], hunted(tmp_path)["findings"]) == (1, [])
     page = (tmp_path / "out/hunt.html").read_text()
@@ -52,15 +52,15 @@ def test_the_shortest_hunt_says_what_it_covered(tmp_path):
 @pytest.mark.build
 @pytest.mark.full
 def test_a_planted_leak_is_confirmed_and_blamed_on_the_patch(tmp_path):
-    file = build_of("0.35.0").package / POOL
+    file = build_of("0.36.0").package / POOL
     name = "<b>leak.diff"
     (tmp_path / name).write_text(edit(file, RELEASE, RELEASE.replace("-= 1", "-= block.block_id != 1")))
-    done = workbook("hunt", "--vllm", "0.35.0", "--patch", name, "--seconds", 0.3, "--jobs", 1, cwd=tmp_path)
+    done = workbook("hunt", "--vllm", "0.36.0", "--patch", name, "--seconds", 0.3, "--jobs", 1, cwd=tmp_path)
     assert done.returncode == 1, done.stderr
     [leak] = [each for each in hunted(tmp_path)["findings"] if each["kind"] == "leak"]
     assert (leak["confirmed"], leak["on_stock"], leak["known"]) == (True, False, None)
     folder = tmp_path / "out" / leak["folder"]
-    assert [arm["build"] for arm in result_in(folder)["arms"]] == [f"0.35.0 with {name}", "0.35.0"]
+    assert [arm["build"] for arm in result_in(folder)["arms"]] == [f"0.36.0 with {name}", "0.36.0"]
     page = (tmp_path / "out/hunt.html").read_text()
     assert f'href="{leak["folder"]}/report.html"' in page and name not in page
     script = (folder / "repro.py").read_text()
@@ -71,9 +71,9 @@ def test_a_planted_leak_is_confirmed_and_blamed_on_the_patch(tmp_path):
 @pytest.mark.build
 @pytest.mark.full
 def test_a_harmless_patch_exits_0_and_stocks_findings_are_marked(tmp_path):
-    file = build_of("0.35.0").package / POOL
+    file = build_of("0.36.0").package / POOL
     (tmp_path / "same.diff").write_text(edit(file, RELEASE, RELEASE.replace("-= 1", "+= -1")))
-    done = workbook("hunt", "--vllm", "0.35.0", "--patch", "same.diff", "--seconds", 10, cwd=tmp_path)
+    done = workbook("hunt", "--vllm", "0.36.0", "--patch", "same.diff", "--seconds", 10, cwd=tmp_path)
     findings = hunted(tmp_path)["findings"]
     assert done.returncode == 0, done.stderr
     assert any(each["confirmed"] and each["known"] for each in findings)
@@ -83,7 +83,7 @@ def test_a_harmless_patch_exits_0_and_stocks_findings_are_marked(tmp_path):
 @pytest.mark.build
 @pytest.mark.full
 def test_ctrl_c_keeps_what_was_found(tmp_path):
-    with subprocess.Popen([*COMMAND, "hunt", "--vllm", "0.35.0", "--seconds", "600"], cwd=tmp_path) as hunt:
+    with subprocess.Popen([*COMMAND, "hunt", "--vllm", "0.36.0", "--seconds", "600"], cwd=tmp_path) as hunt:
         eventually(lambda: (tmp_path / "out/hunt.json").exists() and hunted(tmp_path)["workloads"], 600)
         hunt.send_signal(signal.SIGINT)
     kept = hunted(tmp_path)

@@ -14,14 +14,10 @@ from tests.experiment.test_upstream_tests import FIX
 from tests.support import CALLS_VLLM, COMMAND, ROOT, build_of, result_in, workbook
 from vllm_workbook.builds.record import differences
 from vllm_workbook.builds.sources import find
-from vllm_workbook.errors import InputError
 
 
-def test_a_version_from_a_report_is_a_release_or_names_the_nearest():
-    assert find("0.35.0+cu129") == find("0.35.0")
-    for version in ("0.35.1rc1.dev42+gabcdef1", "nightly"):
-        with pytest.raises(InputError, match=r"(?s)(?=.*0\.35\.0)(?=.*--vllm FOLDER)"):
-            find(version)
+def test_a_version_with_a_variant_is_its_release():
+    assert find("0.36.0+cu129") == find("0.36.0")
 
 
 @pytest.mark.parametrize(
@@ -41,7 +37,7 @@ def test_bad_input_is_refused_before_anything_is_installed(tmp_path, words, said
     (tmp_path / "open.sh").write_text("if true; then\n")
     (tmp_path / "fine.sh").write_text("true\n")
     env = {"VLLM_WORKBOOK_CACHE": str(tmp_path / "cache"), "UV_OFFLINE": "1"}
-    done = workbook("check", *words, "--vllm", "0.35.0", cwd=tmp_path, env=env)
+    done = workbook("check", *words, "--vllm", "0.36.0", cwd=tmp_path, env=env)
     assert (done.returncode, said in done.stderr) == (2, True), done.stderr
 
 
@@ -60,7 +56,7 @@ def test_a_missing_package_is_named_and_can_be_added_beside_the_build(tmp_path):
 @pytest.mark.full
 def test_a_test_that_only_the_patch_adds_is_the_reproduction(tmp_path):
     test = "tests/utils_/test_argparse_config.py::test_config_with_equals_sign"
-    done = workbook("check", test, "--vllm", "0.35.0", "--patch", FIX, cwd=tmp_path)
+    done = workbook("check", test, "--vllm", "0.36.0", "--patch", FIX, cwd=tmp_path)
     assert (done.returncode, result_in(tmp_path / "out")["verdict"]) == (0, "fix-confirmed"), done.stdout
     workbook("bundle", "out", cwd=tmp_path)
     assert re.search(r"(?m)^1 passed.* in [\d.]+s", (tmp_path / "out/pr-comment.md").read_text())
@@ -107,7 +103,7 @@ def hub(tmp_path):
 def test_a_model_that_cannot_run_here_says_what_is_needed(tmp_path, hub, model, cause, remedy):
     env, asked = hub
     serve = f"vllm serve {model} --skip-tokenizer-init --max-model-len 64"
-    done = workbook("check", "--serve", serve, "--vllm", "0.35.0", cwd=tmp_path, env=env)
+    done = workbook("check", "--serve", serve, "--vllm", "0.36.0", cwd=tmp_path, env=env)
     assert (result_in(tmp_path / "out")["cause"], remedy in done.stdout) == (cause, True), done.stdout
     assert "config.json" in asked and "model-1.safetensors" not in asked
 

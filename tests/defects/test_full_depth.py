@@ -48,7 +48,7 @@ def test_lora_fails_and_is_fixed_on_the_second_runner(full):
 
 @pytest.mark.parametrize(
     ("release", "options", "verdict"),
-    [("0.35.0", ["--no-fix"], "reproduced"), ("0.35.0", [], "fix-confirmed"), ("0.11.2", [], "reproduced")],
+    [("0.30.0", ["--no-fix"], "reproduced"), ("0.30.0", [], "fix-confirmed"), ("0.11.2", [], "reproduced")],
 )
 def test_the_adapter_list_on_other_releases(tmp_path, release, options, verdict):
     workbook("run", "lora-modules-list", "--vllm", release, *options, cwd=tmp_path)

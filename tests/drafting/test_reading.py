@@ -6,6 +6,7 @@ import nbformat
 import pytest
 
 from tests.support import workbook
+from tests.wheel_host import wheel_host
 from vllm_workbook.catalogue.parameters import declared
 from vllm_workbook.drafting.reading import read_report
 
@@ -78,7 +79,8 @@ def test_what_is_not_found_is_marked_and_nothing_is_run(tmp_path):
 )
 def test_a_version_becomes_a_release(tmp_path, line, release, is_marked):
     (tmp_path / "issue.md").write_text(line)
-    done = workbook("new", "mine", "--from", "issue.md", cwd=tmp_path)
+    with wheel_host(tmp_path / "host") as host:
+        done = workbook("new", "mine", "--from", "issue.md", cwd=tmp_path, env=host.variables)
     assert (declared(tmp_path / "mine.ipynb")["vllm"][1], "nearest release" in done.stdout) == (release, is_marked)
 
 

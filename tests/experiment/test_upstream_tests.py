@@ -8,7 +8,7 @@ from tests.support import build_of, edit, result_in, workbook
 from vllm_workbook.catalogue.entries import notebook_defects
 
 pytestmark = pytest.mark.build
-FIX = notebook_defects()["serve-config-dropped"].patch("fix", "0.35.0")
+FIX = notebook_defects()["serve-config-dropped"].patch("fix", "0.36.0")
 SCRIPT = """\
 from vllm.utils.argparse_utils import FlexibleArgumentParser
 parser = FlexibleArgumentParser()
@@ -21,12 +21,12 @@ assert parser.parse_args(["serve", "model", "--config=f.yaml"]).port == "9123"
 
 def test_a_fix_that_breaks_an_upstream_test_has_failed(tmp_path):
     (tmp_path / "s.py").write_text(SCRIPT)
-    file = build_of("0.35.0").package / "utils/argparse_utils.py"
+    file = build_of("0.36.0").package / "utils/argparse_utils.py"
     (tmp_path / "harm.diff").write_text(edit(file, 'match.group(0).replace("_", "-")', "match.group(0)"))
     old, new = "tests/utils_/test_argparse_utils.py", "tests/utils_/test_argparse_config.py"
     tests = [f"{old}::test_underscore_to_dash", f"{old}::test_invalid_choice", f"{new}::test_config_with_equals_sign"]
     patches = ["--patch", FIX, "--patch", "harm.diff"]
-    done = workbook("check", "s.py", "--upstream-tests", *tests, "--vllm", "0.35.0", *patches, cwd=tmp_path)
+    done = workbook("check", "s.py", "--upstream-tests", *tests, "--vllm", "0.36.0", *patches, cwd=tmp_path)
     result = result_in(tmp_path / "out")
     [found] = result["upstream_tests"]
     assert (done.returncode, result["verdict"]) == (1, "fix-failed")
@@ -40,7 +40,7 @@ def test_a_fix_that_breaks_an_upstream_test_has_failed(tmp_path):
 def test_tests_that_mock_the_platform_count(tmp_path):
     (tmp_path / "s.py").write_text(SCRIPT)
     tests = ["--upstream-tests", "tests/test_zen_cpu_platform_detection.py"]
-    done = workbook("check", "s.py", "--vllm", "0.35.0", "--patch", FIX, *tests, cwd=tmp_path)
+    done = workbook("check", "s.py", "--vllm", "0.36.0", "--patch", FIX, *tests, cwd=tmp_path)
     assert done.returncode == 0 and result_in(tmp_path / "out")["upstream_tests"][0]["passing"] > 0
 
 

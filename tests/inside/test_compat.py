@@ -1,30 +1,8 @@
-"""The hooks on each pinned release, and what is said of a build outside the tested range."""
+"""What is said of a build outside the tested range."""
 
-from dataclasses import replace
-
-import pytest
-
-from tests.support import ROOT, build_of, result_in
-from vllm_workbook import Check
 from vllm_workbook.builds.install import locked_releases
-from vllm_workbook.builds.support import moved_hooks, untested
+from vllm_workbook.builds.support import untested
 from vllm_workbook.inside.compat import is_tested
-
-
-@pytest.mark.build
-@pytest.mark.parametrize("release", [str(release) for release in locked_releases()])
-def test_every_hook_attaches(release, tmp_path, monkeypatch):
-    monkeypatch.setenv("VLLM_WORKBOOK_RESULT", str(tmp_path))
-    check = Check(ROOT / "scripts/smoke.py", vllm=release, cwd=tmp_path, device="cpu", trace=True)
-    check.stock()
-    assert check.verdict().text.startswith("not-reproduced: Stock is healthy. ")
-    assert result_in(tmp_path)["caveats"] == []
-
-
-@pytest.mark.build
-def test_a_module_that_has_moved_is_named():
-    [caveat] = moved_hooks(replace(build_of("0.30.0"), changes={"vllm/v1/worker/cpu_worker.py": None}))
-    assert "has no vllm.v1.worker.cpu_worker.CPUWorker.compile_or_warm_up_model." in caveat
 
 
 def test_the_tested_range():

@@ -11,7 +11,7 @@ from vllm_workbook.runner.job import Job
 from vllm_workbook.runner.run import run
 
 pytestmark = pytest.mark.build
-HUB_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+HUB_MODEL, CHAT_MODEL = "distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"
 # Arrivals mix prefill with decode, and the long prompt crosses blocks, chunks and the sliding window.
 REQUESTS = [request("short", 5, 20), request("long", 90, 20, step=2), request("medium", 33, 20, step=5)]
 
@@ -45,10 +45,17 @@ def generate(engine_args, requests):
 
 @pytest.mark.parametrize(
     ("release", "model"),
-    [("0.11.0", "llama"), ("0.11.0", HUB_MODEL), ("0.28.0", "lfm2"), ("0.30.0", "gemma4"), ("0.30.0", HUB_MODEL)],
+    [
+        ("0.11.0", "llama"),
+        ("0.11.0", HUB_MODEL),
+        ("0.28.0", "lfm2"),
+        ("0.30.0", "gemma4"),
+        ("0.36.0", HUB_MODEL),
+        pytest.param("0.30.0", CHAT_MODEL, marks=pytest.mark.full),
+    ],
 )
 def test_the_engine_matches_transformers(tmp_path, release, model):
-    if model != HUB_MODEL:
+    if "/" not in model:
         in_build(release, tmp_path, save_random_model, tmp_path / "model", model)
         model = str(tmp_path / "model")
     case = Case("priority-preemption", symptom=WrongAnswer(), vllm=release, device="cpu")
@@ -72,7 +79,7 @@ def generate_on_a_xeon(engine_args, requests):
     return drive(LLMEngine.from_engine_args(EngineArgs(**engine_args)), requests)
 
 
-@pytest.mark.parametrize("release", ["0.28.0", "0.30.0", "0.35.0"])
+@pytest.mark.parametrize("release", ["0.28.0", "0.30.0", "0.36.0"])
 def test_a_processor_with_more_instructions_gives_the_same_answers(release):
     case = Case("priority-preemption", symptom=WrongAnswer(), vllm=release, device="cpu")
     lm = case.models.for_requests("tiny", REQUESTS[:1], tiny="lfm2")
@@ -93,3 +100,41 @@ def test_tiny_models_give_the_same_answers_in_half_precision(tmp_path, release, 
     lm = case.models.for_requests("tiny", REQUESTS[:2], tiny=architecture)
     counted = list(answers_for(REQUESTS[:2]).values())
     assert in_build(release, tmp_path, in_each_precision, lm.path, REQUESTS[:2]) == [counted] * 3
+
+
+def delta_states():
+    """A checkpoint after three of five tokens, and the state that those three give by themselves."""
+    import torch
+
+    from vllm_workbook.inside.cpu.recurrent import delta_prefill
+
+    torch.manual_seed(0)
+    tokens, tensor = [*torch.randn(3, 1, 5, 2, 4), *-torch.rand(2, 1, 5, 2)], torch.tensor
+    whole, start = torch.zeros(2, 3, 2, 4, 4)
+    delta_prefill(*tokens, whole, True, tensor([0, 5]), False, True, tensor([1]), 1e-5, tensor([3]), tensor([2]))
+    delta_prefill(*(each[:, :3] for each in tokens), start, True, tensor([0, 3]), False, True, tensor([1]), 1e-5)
+    return [whole[2].tolist(), start[1].tolist(), whole[1].tolist()]
+
+
+def test_a_gated_delta_checkpoint_is_the_state_at_its_token(tmp_path):
+    saved, right, final = in_build("0.36.0", tmp_path, delta_states)
+    assert saved == right != final
+
+
+def top_tokens():
+    import torch
+    from vllm.v1.sample.ops.topk_topp_sampler import apply_top_k_top_p_pytorch
+
+    from vllm_workbook.inside.cpu.kernels import keep_likeliest
+
+    torch.manual_seed(0)
+    k, p, masks = torch.randint(1, 51, (40,)), torch.rand(40).mul(1.2).clamp(max=1), []
+    for limits in [(k, None), (None, p), (k, p)]:
+        theirs = apply_top_k_top_p_pytorch((ours := torch.randn(40, 50)).clone(), *limits)
+        keep_likeliest(ours, *limits)
+        masks.append([torch.equal(ours, theirs), bool(ours.isinf().any())])
+    return masks
+
+
+def test_top_k_and_top_p_keep_what_vllm_s_own_version_keeps(tmp_path):
+    assert run(Job.of(top_tokens), build_of("0.36.0"), Device("cpu"), tmp_path / "log", 600).value == [[True] * 2] * 3

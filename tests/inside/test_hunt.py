@@ -4,7 +4,7 @@ from random import Random
 
 import pytest
 
-from tests.support import build_of
+from tests.support import build_of, edit, workbook
 from vllm_workbook.builds.sources import find
 from vllm_workbook.hunting.causes import fixes_for
 from vllm_workbook.hunting.rounds import Round, in_build, play_round
@@ -13,6 +13,7 @@ from vllm_workbook.inside.hunt.jobs import attempt
 from vllm_workbook.inside.hunt.models import MODELS
 from vllm_workbook.inside.hunt.shrinking import fewer_parts, lower_numbers, plainer_engine, shrink
 from vllm_workbook.inside.hunt.workloads import ROOMY, Request, Reset, Workload, turns_of
+from vllm_workbook.results.hunt import Hunt
 
 
 def drawn(seed):
@@ -90,13 +91,32 @@ def test_the_ledger_tells_each_fault_from_its_healthy_neighbour():
 
 
 @pytest.mark.build
-@pytest.mark.parametrize("release", ["0.28.0", "0.30.0", "0.35.0"])
+@pytest.mark.parametrize("release", ["0.28.0", "0.30.0", "0.36.0"])
 def test_a_round_runs_the_scheduler_and_the_ledger_can_follow_it(release):
     haul = play_round(Round(find(release), None, {}, "test", 200, 600, None, []))
     assert haul.workloads > 100 and haul.faults < haul.workloads / 4
-    assert "ledger error" not in {example.kind for example in haul.examples}
+    assert haul.failures == {} and bool(haul.lacking) == (release != "0.36.0")
+    assert any("hybrid" in name for name in haul.tried)
     ran = {ran for file, _, ran in haul.lines if file == "vllm/v1/core/sched/scheduler.py"}
     assert ran == {True, False}
+
+
+@pytest.mark.build
+def test_the_newest_release_has_mended_two_of_those_and_kept_the_others():
+    found = in_build(build_of("0.36.0"), attempt, [(kind, faulty, None) for kind, faulty, _ in PAIRS])
+    assert found == [None if number in (0, 2) else kind for number, (kind, *_) in enumerate(PAIRS)]
+
+
+@pytest.mark.build
+def test_what_the_ledger_cannot_follow_is_no_finding(tmp_path):
+    core = build_of("0.36.0").package / "v1/engine/core.py"
+    line = "        mamba_block_size = resolve_mamba_block_size(vllm_config, layer_configs)\n"
+    asks_more = "        if vllm_config.model_config.is_hybrid:\n            self.model_executor.describe_states()\n"
+    (tmp_path / "a.diff").write_text(edit(core, line, line + asks_more))
+    done = workbook("hunt", "--vllm", "0.36.0+a.diff", "--seconds", 0.1, "--jobs", 1, cwd=tmp_path)
+    found = Hunt.load(tmp_path / "out")
+    assert (done.returncode, found.findings, len(found.not_searched)) == (125, [], 3), done.stdout
+    assert "describe_states" in done.stdout and not any("hybrid" in name for name in found.tried)
 
 
 @pytest.mark.build

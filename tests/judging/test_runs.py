@@ -55,6 +55,8 @@ def judged(run, symptom, role="stock", control_seconds=1, **asked):
         (raised("KeyError", SCENARIO, VLLM, HOOK, PASSED_ON, TORCH), KEY_ERROR, "symptom"),
         (raised("KeyError", SCENARIO, VLLM, HOOK, TORCH), KEY_ERROR, "could-not-run"),
         (raised("KeyError", SCENARIO, VLLM, events={"HookFailed": [["x"]]}), KEY_ERROR, "could-not-run"),
+        (ran("returned", {"HookFailed": [["x"]]}, value=["Meow"]), KEY_ERROR, "could-not-run"),
+        (ran("returned", {"HookFailed": [["x"]]}, value=["Hello"]), WrongAnswer(), "could-not-run"),
         (Run(ending="returned", value=["Hello"]), WrongAnswer(), "could-not-run"),
         (raised("KeyError", ("<scenario>", "convert_mapping")), KEY_ERROR, "could-not-run"),
         (raised("ModuleNotFoundError", SCENARIO), KEY_ERROR, "could-not-run"),

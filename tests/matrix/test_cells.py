@@ -87,6 +87,12 @@ def test_bisect(folder, statuses, status, pair, words):
     assert (f"/compare/v{pair[0]}...v{pair[1]}" in done.stdout) == bool(pair[0])
 
 
+def test_one_release_is_named_when_the_one_before_it_was_run(folder):
+    (folder / "rule.txt").write_text('sys.exit(version == "0.35.0")')
+    done = workbook("bisect", "s.py", "--releases", "0.35.0..0.36.0", cwd=folder)
+    assert (done.returncode, "fixed in 0.36.0. The release before it is 0.35.0." in done.stdout) == (0, True)
+
+
 def test_a_defect_is_not_tried_on_a_release_without_its_feature(folder):
     assert workbook("matrix", "pool-partial-hit-stall", "--releases", "0.11.0", cwd=folder).returncode == 0
     assert verdicts(folder) == ["lacks-feature"]

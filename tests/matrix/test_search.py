@@ -1,4 +1,4 @@
-"""`matrix`, `bisect` and the published map, as far as they need no build."""
+"""`matrix`, `bisect` and the published map."""
 
 import runpy
 import sys
@@ -7,11 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support import ROOT, workbook
+from tests.support import ROOT, build_of, workbook
+from vllm_workbook.builds.apply import applies
+from vllm_workbook.builds.patches import read_patch
 from vllm_workbook.builds.releases import find_releases
 from vllm_workbook.catalogue.entries import defects, notebook_defects
-from vllm_workbook.catalogue.release_map import measured_verdicts
-from vllm_workbook.cli.bisect import _finding
+from vllm_workbook.catalogue.release_map import FIXES, measured_verdicts
 from vllm_workbook.inside.compat import TESTED
 from vllm_workbook.matrix.search import find_change
 from vllm_workbook.matrix.temporary_builds import TemporaryBuilds
@@ -44,12 +45,6 @@ def test_eight_releases_take_five_runs_in_either_direction_and_the_ends_come_fir
     assert asked[:2] == [0, 7] and len(asked) <= 5
 
 
-def test_one_release_is_named_only_when_the_one_before_it_was_run():
-    verdicts = {"0.28.0": "reproduced", "0.29.0": "not-reproduced", "0.30.0": "not-reproduced"}
-    assert _finding(verdicts, "0.28.0", "0.29.0", [], []) == ("fixed in 0.29.0. The release before it is 0.28.0.", 0)
-    assert _finding(verdicts, "0.28.0", "0.30.0", [], ["0.29.0"])[0].startswith("fixed after 0.28.0, and by 0.30.0.")
-
-
 @pytest.mark.parametrize(
     ("text", "releases"),
     [
@@ -75,6 +70,8 @@ def test_ranges(text, releases):
         (["matrix", "--releases", "0.28.0", "--disk", "nan"], "number of gigabytes"),
         (["matrix", "--releases", "0.28.0", "--jobs", "0"], "at least 1"),
         (["bisect", "pool-minimum", "--releases", "0.28.0"], "is one release"),
+        (["bisect", "pool-minimum"], "either --releases"),
+        (["bisect", "pool-minimum", "--commits", "nowhere@a..b"], "names none"),
         (["list", "--vllm", "."], "audit ."),
         (["run", "pool-minimum", "--no-fix", "--upstream-tests", "tests/a.py"], "no fix is in play"),
         (["run", "--upstream-tests", "tests/a.py", "../b.py", "pool-minimum"], "'../b.py' is not under"),
@@ -119,6 +116,19 @@ def test_the_published_map_is_whole_and_agrees_with_the_catalogue():
     assert verdicts.keys() == wanted
     assert set(verdicts.values()) <= {"reproduced", "not-reproduced", "lacks-feature"}
     assert {verdicts[name, defects()[name].release] for name in names} == {"reproduced"}
+
+
+def test_each_open_defect_pins_the_newest_release_and_its_fix_works_there():
+    newest = TESTED[-1][1]
+    still_there = [name for name in defects() if measured_verdicts().get((name, newest)) == "reproduced"]
+    assert {defects()[name].release for name in still_there} == {newest}
+    assert measured_verdicts(FIXES) == {(name, newest): "fix-confirmed" for name in still_there}
+
+
+@pytest.mark.build
+def test_each_fix_applies_to_the_release_that_it_pins():
+    for defect in defects().values():
+        assert applies(build_of(defect.release), read_patch(defect.patch("fix", defect.release))), defect.id
 
 
 def test_the_docs_show_the_published_map():

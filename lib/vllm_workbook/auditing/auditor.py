@@ -6,11 +6,14 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from ..builds.apply import applies
+from ..builds.build import Build
 from ..builds.diffs import diff_between, wheel_of
 from ..builds.install import is_installed
 from ..builds.patches import read_patch
 from ..builds.releases import Release, known_releases
 from ..builds.sources import Source, name_of, obtain
+from ..builds.support import caveats_of
 from ..catalogue.entries import defects
 from ..catalogue.release_map import LACKS_FEATURE, measured_verdicts
 from ..errors import InputError, SetupError
@@ -18,6 +21,7 @@ from ..matrix.cells import Cell, Subject
 from ..matrix.grid import as_they_end
 from ..matrix.parcels import Parcel, received
 from ..results.result import Result
+from ..system.files import write_atomically
 from ..system.progress import progress
 from .findings import DefectFinding, PatchFinding
 
@@ -29,17 +33,8 @@ class Auditor:
     is_remote: bool
 
     def on_build(self, source: Source, subjects: list[Subject]) -> list[DefectFinding]:
-        results = self._run(source, "build", subjects)
-        return [
-            DefectFinding(
-                defect=name,
-                title=defects()[name].title,
-                verdict=_verdict(results[name]),
-                reason=results[name].reason,
-                page=self._page("build", name, results[name]),
-            )
-            for name in (subject.name for subject in subjects)
-        ]
+        results, build = self._run(source, "build", subjects), obtain(source)
+        return [self._finding(subject.name, results[subject.name], build) for subject in subjects]
 
     def add_before(self, source: Source, subjects: list[Subject], findings: list[DefectFinding]) -> None:
         """The published map answers for a release, except where that would mean a loss. A loss is always run."""
@@ -51,6 +46,7 @@ class Auditor:
         left = {finding.defect: finding for finding in findings if finding.before is None}
         for name, result in self._run(source, "before", [each for each in subjects if each.name in left]).items():
             left[name].before, left[name].before_page = _verdict(result), self._page("before", name, result)
+            left[name].caveats += [f"In the earlier build: {caveat}" for caveat in result.caveats]
 
     def add_cures(
         self, files: list[Path], patches: list[PatchFinding], findings: list[DefectFinding], before: Source | None
@@ -72,6 +68,21 @@ class Auditor:
                         patch.cures += [defect.id] if result.verdict == "fix-confirmed" else []
                         break
 
+    def _finding(self, name: str, result: Result, build: Build) -> DefectFinding:
+        fix, copy = read_patch(defects()[name].patch("fix", build.version)), f"build/{name}.patch"
+        (self.out / copy).parent.mkdir(exist_ok=True)
+        write_atomically(self.out / copy, fix.raw)
+        return DefectFinding(
+            defect=name,
+            title=defects()[name].title,
+            verdict=_verdict(result),
+            reason=result.reason,
+            page=self._page("build", name, result),
+            fix=copy,
+            fix_applies=applies(build, fix),
+            caveats=list(dict.fromkeys(caveats_of(build) + result.caveats)),
+        )
+
     def _run(self, source: Source, column: str, subjects: list[Subject]) -> dict[str, Result]:
         results = {}
         for cell, result in self._as_they_end(source, column, subjects):
@@ -91,7 +102,8 @@ class Auditor:
             yield from ((cell, future.result) for cell, future in as_they_end(cells, self.executor))
             return
         diff, _ = diff_between(wheel_of(build), build)
-        running = {self.executor.submit(Parcel(replace(cell, build=""), {}, diff).run): cell for cell in cells}
+        parcels = [Parcel(replace(cell, build=""), {}, diff, build.requirements) for cell in cells]
+        running = {self.executor.submit(parcel.run): cell for parcel, cell in zip(parcels, cells, strict=True)}
         yield from ((running[future], partial(received, running[future], future)) for future in as_completed(running))
 
     def _page(self, column: str, name: str, result: Result) -> str:

@@ -16,6 +16,9 @@ class DefectFinding(BaseModel):
     before_is_from_the_map: bool = False
     page: str = ""
     before_page: str = ""
+    fix: str = ""  # a copy of the catalogued patch, beside the page
+    fix_applies: bool = False
+    caveats: list[str] = []
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -55,6 +58,7 @@ class Audit(BaseModel):
     before: str | None = None
     defects: list[DefectFinding] = []
     patches: list[PatchFinding] = []
+    caveats: list[str] = []
 
     @property
     def status(self) -> int:

@@ -1,9 +1,8 @@
 """What became of each patch of a stack on a new base."""
 
-import contextlib
 from pathlib import Path
 
-from ..builds.apply import apply_patches, without_patch
+from ..builds.apply import applies, apply_patches, without_patch
 from ..builds.build import Build
 from ..builds.patches import NotPython, Patch, read_patch
 from ..errors import InputError
@@ -24,7 +23,7 @@ def try_stack(build: Build, files: list[Path]) -> list[PatchFinding]:
     # From the last, because a later patch may have rewritten an earlier one's lines.
     bare = build
     for file, patch in reversed(patches.items()):
-        if not _applies(bare, patch) and (peeled := without_patch(bare, patch)):
+        if not applies(bare, patch) and (peeled := without_patch(bare, patch)):
             findings[file], bare = PatchFinding(name=file.name, state="upstream"), peeled
     patched = build
     for file, patch in patches.items():
@@ -41,12 +40,6 @@ def _refused(name: str, patch: Patch, build: Build, patched: Build, why: str) ->
     """Two patches may hold the same change. Both can go only if the build itself has it."""
     if without_patch(patched, patch) is None:
         return PatchFinding(name=name, state="conflicts", detail=why)
-    if not _applies(build, patch) and without_patch(build, patch):
+    if not applies(build, patch) and without_patch(build, patch):
         return PatchFinding(name=name, state="upstream")
     return PatchFinding(name=name, state="conflicts", detail="An earlier patch of the stack already makes this change.")
-
-
-def _applies(build: Build, patch: Patch) -> bool:
-    with contextlib.suppress(InputError):
-        return bool(apply_patches(build, [patch]))
-    return False

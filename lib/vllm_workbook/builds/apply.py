@@ -23,6 +23,14 @@ def apply_patches(build: Build, patches: list[Patch]) -> Build:
     return replace(build, changes=build.changes | changes, patched_names=frozenset(changes), notes=tuple(notes))
 
 
+def applies(build: Build, patch: Patch) -> bool:
+    try:
+        apply_patches(build, [patch])
+    except InputError:
+        return False
+    return True
+
+
 def without_patch(build: Build, patch: Patch) -> Build | None:
     """None unless the build has all of the patch's changes."""
     with _copies(build, [patch]) as (tree, changes):
@@ -53,7 +61,7 @@ def _read(path: Path) -> bytes | None:
 def _apply(tree: Path, build: Build, patch: Patch) -> list[str]:
     whole = "".join(diff.for_git() for diff in patch.files)
     is_as_installed = not (build.checkout or build.changes)
-    target = f"vLLM {build.version}" if is_as_installed else "this build"
+    target = f"vLLM {build.label if build.release else build.version}" if is_as_installed else "this build"
     if git_apply(tree, whole, "--check").returncode and not git_apply(tree, whole, "--check", "--reverse").returncode:
         if without_patch(build, patch) is None:
             raise InputError(f"The patch {patch.name} repeats the change of an earlier patch.")

@@ -6,22 +6,25 @@ from pathlib import Path
 
 from ..errors import SetupError
 from ..system.files import sha256_of
-from .install import NEWEST_DEPENDENCIES, lock_file
+from .commit_wheels import CommitWheel
+from .install import NEWEST_DEPENDENCIES, Official, lock_file
 from .record import differences
-from .releases import Release
 
 
 @dataclass(frozen=True)
 class Build:
     python: Path
     package: Path
-    version: str
-    release: Release | None = None  # None for the user's own interpreter
+    version: str  # the release that the workbook takes it for
+    release: Official | None = None  # None for the user's own interpreter
     # Laid over the package: new contents, a file to link to, or None to delete one.
     changes: dict[str, bytes | Path | None] = field(default_factory=dict)
     patched_names: frozenset[str] = frozenset()  # the changes that come from patches, not from a checkout
     notes: tuple[str, ...] = ()
+    caveats: tuple[str, ...] = ()
     checkout: str = ""
+    stated: str = ""  # its own version, if that is a development one
+    requirements: tuple[str, ...] = ()  # what it needs beyond its interpreter's packages
     amendments: tuple[str, ...] = ()  # the patches that are part of the build, and not a fix for it
     # What its processes report on: the line and column of statements by file, and files for being loaded at all.
     watched_statements: dict[str, list[list[int]]] = field(default_factory=dict)
@@ -32,14 +35,18 @@ class Build:
         if self.checkout:
             return f"a checkout of vLLM {self.version}{self._amended}"
         kind = "official wheel" if self.release else "existing interpreter"
-        return f"vLLM {self.version}, {kind}{self._amended}"
+        return f"vLLM {self._identity}, {kind}{self._amended}"
 
     @property
     def label(self) -> str:
         """For tables. Only the official wheel goes by a bare release number."""
         if self.checkout:
             return f"{self.version}-based checkout{self._amended}"
-        return (self.version if self.release else f"{self.version} (own install)") + self._amended
+        return (self._identity if self.release else f"{self._identity} (own install)") + self._amended
+
+    @property
+    def _identity(self) -> str:
+        return self.release.label if isinstance(self.release, CommitWheel) else self.stated or self.version
 
     @property
     def _amended(self) -> str:
@@ -71,12 +78,16 @@ class Build:
             return self.checkout
         if self.release is None:
             return "an existing interpreter"
-        lock = lock_file(self.release)
+        if isinstance(self.release, CommitWheel):
+            wheel = f"the official wheel {self.stated} of commit {self.release} (SHA-256 {self.release.facts.sha256})"
+            lock = None
+        else:
+            wheel, lock = "the official wheel", lock_file(self.release)
         if (self.python.parents[1] / NEWEST_DEPENDENCIES).exists():
-            return "the official wheel, with the newest dependencies that it allowed when it was installed"
+            return f"{wheel}, with the newest dependencies that it allowed when it was installed"
         if lock is None:
-            return "the official wheel, with dependencies as of a week after its release"
-        return f"the official wheel, from the lock file with SHA-256 {sha256_of(lock)}"
+            return f"{wheel}, with dependencies as of a week after its release"
+        return f"{wheel}, from the lock file with SHA-256 {sha256_of(lock)}"
 
     def package_in(self, site: Path) -> Path:
         """Where an arm with this import folder must find vLLM."""
@@ -116,6 +127,6 @@ class Build:
         if self.release is None:
             return f"differs from the wheel's RECORD in {listed}" if changed else "not checked: it has no RECORD"
         raise SetupError(
-            f"The cached vLLM {self.version} is no longer stock: {listed or 'its RECORD'} changed. "
-            f"Save any edits from {self.package}, and run `vllm-workbook clean {self.version}`."
+            f"The cached vLLM {self._identity} is no longer stock: {listed or 'its RECORD'} changed. "
+            f"Save any edits from {self.package}, and run `vllm-workbook clean {self.release}`."
         )

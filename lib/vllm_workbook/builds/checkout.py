@@ -7,15 +7,17 @@ from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
+from packaging.requirements import Requirement
+
 from ..errors import InputError
 from ..inside.compat import release_of
 from ..system.git import git
-from .install import build_folder, is_installed, package_in
+from .gains import read_requirements
+from .install import is_installed
+from .likeness import GENERATED, fingerprint, most_like, record_digest
 from .releases import Release, known_releases
 
-# What building vLLM adds to its sources, so a checkout that lacks it has not deleted it.
-_GENERATED = re.compile(r"vllm/(_version\.py|vllm_flash_attn/|third_party/[^/]+/|.*_pb2\w*\.py)")
-_SAME_RELEASE = 0.97  # the share of a checkout's Python files that must equal a wheel's
+_REQUIREMENTS = ["requirements/common.txt", "requirements/cuda.txt"]
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class Checkout:
     extensions: dict[str, Path]
     commit: str
     release: Release  # lends its dependencies, and any compiled extension that the checkout lacks
+    requirements: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         return f"{self.folder}@{self.ref}" if self.ref else str(self.folder)
@@ -43,14 +46,14 @@ class Checkout:
         if not re.fullmatch(r"commit \w+", self.commit):
             return ""
         commit = self.commit.removeprefix("commit ")
-        if other.commit != f"commit {_commit_of(self.folder, f'{commit}^')}":
+        if other.commit != f"commit {commit_of(self.folder, f'{commit}^')}":
             return ""
-        return _ask_git(self.folder, "show", "--no-patch", "--no-show-signature", "--format=%s", commit)
+        return ask_git(self.folder, "show", "--no-patch", "--no-show-signature", "--format=%s", commit)
 
     def changes_to(self, package: Path) -> dict[str, bytes | Path | None]:
         site = package.parent
         theirs = {str(path.relative_to(site)) for path in package.rglob("*.py")}
-        deleted = {name: None for name in theirs - self.files.keys() if not _GENERATED.match(name)}
+        deleted = {name: None for name in theirs - self.files.keys() if not GENERATED.match(name)}
         changed = {name: content for name, content in self.files.items() if not _holds(site / name, content)}
         return {**deleted, **changed, **self.extensions}
 
@@ -60,31 +63,35 @@ def is_checkout(folder: Path) -> bool:
 
 
 def read_checkout(folder: Path, ref: str | None) -> Checkout:
-    commit = _commit_of(folder, ref or "HEAD")
+    commit = commit_of(folder, ref or "HEAD")
     state = f"commit {commit}" if commit else "not under git"
     if ref is None:
         files, extensions = _working_tree(folder)
-        if commit and _ask_git(folder, "status", "--porcelain", "--", "vllm"):
+        lists = {name: (folder / name).read_bytes() for name in _REQUIREMENTS if (folder / name).is_file()}
+        if commit and ask_git(folder, "status", "--porcelain", "--", "vllm", *_REQUIREMENTS):
             state += " with uncommitted changes"
     elif commit and ref:
         files, extensions = committed_files(folder, commit, ["vllm"]), {}
+        lists = committed_files(folder, commit, _REQUIREMENTS)
     else:
         raise InputError(f"The repository {folder} has no branch, tag or commit {ref!r}.")
     if "vllm/__init__.py" not in files:
         raise InputError(f"{folder} has no vllm package at {ref}.")
-    return Checkout(folder, ref, files, extensions, state, _nearest_release(folder, commit, files))
+    requirements = read_requirements(lists)
+    lender = _by_content(files, requirements) or _by_history(folder, commit, files)
+    return Checkout(folder, ref, files, extensions, state, lender, tuple(map(str, requirements)))
 
 
-def _ask_git(folder: Path, *arguments: str, statuses: tuple[int, ...] = (0,)) -> str:
+def ask_git(folder: Path, *arguments: str, statuses: tuple[int, ...] = (0,)) -> str:
     return git(folder, *arguments, statuses=statuses, in_repository=True).stdout.decode(errors="replace").strip()
 
 
-def _commit_of(folder: Path, ref: str) -> str:
+def commit_of(folder: Path, ref: str) -> str:
     """Empty if there is no such commit, or no repository."""
     if not any((each / ".git").exists() for each in (folder, *folder.parents)):
         return ""
     options = ["--quiet", "--short=12", "--verify", "--end-of-options"]
-    return _ask_git(folder, "rev-parse", *options, f"{ref}^{{commit}}", statuses=(0, 1))
+    return ask_git(folder, "rev-parse", *options, f"{ref}^{{commit}}", statuses=(0, 1))
 
 
 def _working_tree(folder: Path) -> tuple[dict[str, bytes], dict[str, Path]]:
@@ -102,7 +109,7 @@ def _working_tree(folder: Path) -> tuple[dict[str, bytes], dict[str, Path]]:
 
 def committed_files(folder: Path, ref: str, parts: list[str]) -> dict[str, bytes]:
     """The plain files under those of `parts` that the commit has."""
-    if not (present := _ask_git(folder, "ls-tree", "--name-only", ref, *parts).split()):
+    if not (present := ask_git(folder, "ls-tree", "--name-only", ref, *parts).split()):
         return {}
     archive = git(folder, "archive", ref, *present, in_repository=True).stdout
     with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
@@ -114,23 +121,22 @@ def _holds(path: Path, content: bytes) -> bool:
     return path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content
 
 
-def _nearest_release(folder: Path, commit: str, files: dict[str, bytes]) -> Release:
-    """By content if a cached release all but matches; else by tag, by the version file, or by date."""
-    releases, sources = known_releases(), [name for name in files if name.endswith(".py")]
-    shares = {
-        release: sum(_holds(site / name, files[name]) for name in sources) / len(sources)
-        for release in filter(is_installed, releases)
-        for site in [package_in(build_folder(release)).parent]
-    }
-    if shares and max(shares.values()) >= _SAME_RELEASE:
-        return max(shares, key=shares.__getitem__)
+def _by_content(files: dict[str, bytes], requirements: list[Requirement]) -> Release | None:
+    # Git may have written Windows line ends.
+    sources = fingerprint(files, lambda name: record_digest(files[name].replace(b"\r\n", b"\n")), requirements)
+    return most_like(sources, is_preferred=is_installed)
+
+
+def _by_history(folder: Path, commit: str, files: dict[str, bytes]) -> Release:
+    """For a checkout that is older than the fingerprints: by its tag, its version file, or else its date."""
+    releases = known_releases()
     # Status 128 means that no release's tag comes before the commit.
-    tag = commit and _ask_git(folder, "describe", "--tags", "--abbrev=0", "--match=v0.*", commit, statuses=(0, 128))
+    tag = commit and ask_git(folder, "describe", "--tags", "--abbrev=0", "--match=v0.*", commit, statuses=(0, 128))
     stated = re.search(rb"__version__ = (?:version = )?['\"](.*?)['\"]", files.get("vllm/_version.py", b""))
     # A fork's tags are often stale, and so is a version file from an old build. Neither is ever too new.
     known = max(release_of(tag), release_of(stated[1].decode() if stated else ""))
     earlier = [release for release in releases if release_of(str(release)) <= known]
     if earlier and known >= (0, 2):
         return earlier[-1]
-    day = date.fromisoformat(_ask_git(folder, "show", "-s", "--format=%cs", commit)) if commit else date.today()
+    day = date.fromisoformat(ask_git(folder, "show", "-s", "--format=%cs", commit)) if commit else date.today()
     return max((release for release in releases if release.published <= day), default=releases[0])

@@ -26,7 +26,7 @@ def diff_of(old: Files, new: Files) -> bytes:
 
 
 def wheel_of(build: Build) -> Build:
-    return replace(build, changes={}, checkout="", amendments=())
+    return replace(build, changes={}, checkout="", amendments=(), requirements=())
 
 
 def diff_between(old: Build, new: Build) -> tuple[bytes, list[str]]:

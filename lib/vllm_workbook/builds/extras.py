@@ -43,9 +43,8 @@ def added_packages(build: Build, texts: Sequence[str]) -> Path:
 def _add(build: Build, texts: Sequence[str], folder: Path) -> None:
     python = ["--python", str(build.python)]
     wanted = [each for text in texts for each in _spelt_out(Requirement(text), build)]
-    listed = uv("pip", "list", "--format", "freeze", "--quiet", *python).split()
-    present = {canonicalize_name(name): version for name, _, version in (line.partition("==") for line in listed)}
-    named = {canonicalize_name(each.name) for each in wanted if not _is_met(each, present)}
+    present = installed_packages(build)
+    named = {canonicalize_name(each.name) for each in wanted if not is_met(each, present)}
     pins = {f"{name}=={version.partition('+')[0]}" for name, version in present.items() if name not in named}
     folder.mkdir(parents=True)
     try:
@@ -60,7 +59,12 @@ def _add(build: Build, texts: Sequence[str], folder: Path) -> None:
         raise SetupError(f"Could not add {', '.join(texts)} to vLLM {build.label}: {error}") from None
 
 
-def _is_met(wanted: Requirement, present: dict[NormalizedName, str]) -> bool:
+def installed_packages(build: Build) -> dict[NormalizedName, str]:
+    listed = uv("pip", "list", "--format", "freeze", "--quiet", "--python", build.python).split()
+    return {canonicalize_name(name): version for name, _, version in (line.partition("==") for line in listed)}
+
+
+def is_met(wanted: Requirement, present: dict[NormalizedName, str]) -> bool:
     version = present.get(canonicalize_name(wanted.name))
     return version is not None and not wanted.url and wanted.specifier.contains(version, prereleases=True)
 

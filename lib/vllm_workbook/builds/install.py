@@ -5,16 +5,21 @@ import os
 import re
 import shutil
 import sys
+import tempfile
 import time
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from datetime import date, timedelta
 from pathlib import Path
 
 from ..errors import SetupError
+from ..system.files import sha256_of
 from ..system.locations import DATA, cache_folder, cache_root
 from ..system.locks import cache_lock, hold
 from ..system.progress import every, progress
+from .commit_wheels import FACTS, CommitWheel, Facts
+from .likeness import fingerprint_of_wheel, most_like
 from .record import differences
 from .releases import Release, has_upload_times, known_releases
 from .requirements import python_for_builds, why_no_wheels
@@ -23,6 +28,8 @@ from .uv import uv
 NEEDED_BYTES = 11 * 10**9
 READY = "ready"  # written last, so a folder without it is an interrupted install
 NEWEST_DEPENDENCIES = "newest-dependencies"  # marks a build that no date or lock held back
+
+Official = Release | CommitWheel
 
 
 def lock_file(release: Release) -> Path | None:
@@ -40,14 +47,16 @@ def cuda_of(release: Release) -> int:
     return int(re.findall(r"^nvidia-cuda-runtime(?:-cu\d+)?==(\d+)", lock, re.MULTILINE)[0])
 
 
-def build_folder(release: Release) -> Path:
+def build_folder(release: Official) -> Path:
     """Named after the lock too, so that a workbook with another lock never uses or removes this build."""
+    if isinstance(release, CommitWheel):
+        return release.folder
     lock = lock_file(release)
     suffix = hashlib.sha256(lock.read_bytes()).hexdigest()[:8] if lock else "unlocked"
     return cache_root() / "builds" / f"{release}-{suffix}"
 
 
-def is_installed(release: Release) -> bool:
+def is_installed(release: Official) -> bool:
     folder = build_folder(release)
     return (folder / READY).exists() and (folder / "bin/python").exists()
 
@@ -56,13 +65,13 @@ def package_in(folder: Path) -> Path:
     return next(folder.glob("lib/python3*/site-packages")) / "vllm"
 
 
-def install(release: Release, downloads: Path | None = None) -> Path:
+def install(release: Official, downloads: Path | None = None) -> Path:
     """A temporary build has a folder of its own for `downloads`, and its marker names that."""
     folder = build_folder(release)
     hold(folder.name)
     if is_installed(release):
         return folder
-    if why := why_no_wheels(release):
+    if why := why_no_wheels(release.version):
         raise SetupError(f"vLLM {release} cannot be installed here: {why}.")
     with cache_lock(folder.name, waiting=f"Waiting for another run to install vLLM {release}"):
         if is_installed(release):
@@ -87,7 +96,7 @@ def install(release: Release, downloads: Path | None = None) -> Path:
     return folder
 
 
-def _check_space(release: Release, where: Path) -> None:
+def _check_space(release: Official, where: Path) -> None:
     free = shutil.disk_usage(where).free
     if free < NEEDED_BYTES:
         raise SetupError(
@@ -96,7 +105,7 @@ def _check_space(release: Release, where: Path) -> None:
         )
 
 
-def _fill(folder: Path, release: Release, downloads: Path | None) -> None:
+def _fill(folder: Path, release: Official, downloads: Path | None) -> None:
     try:
         uv("venv", "--python", python_for_builds(), folder)
     except SetupError as error:
@@ -115,16 +124,38 @@ def _fill(folder: Path, release: Release, downloads: Path | None) -> None:
             downloads=downloads,
         )
 
-    if lock := lock_file(release):
+    def install_as_of(day: date, nearest: Release, *what: str | Path) -> None:
+        week_after = day + timedelta(days=8)
+        if week_after < date.today() and has_upload_times(nearest):
+            pip_install("--exclude-newer", week_after.isoformat(), *what)
+        else:
+            (folder / NEWEST_DEPENDENCIES).touch()
+            pip_install(*what)
+
+    if isinstance(release, CommitWheel):
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            file = release.fetch(Path(scratch))
+            built, nearest = _look_into(file)
+            install_as_of(max(built, nearest.published), nearest, file)
+            facts = Facts(stated=release.stated, sha256=sha256_of(file), nearest=str(nearest))
+        (folder / FACTS).write_text(facts.model_dump_json())
+    elif lock := lock_file(release):
         pip_install("--require-hashes", "--no-deps", "--requirements", lock)
-        return
-    wanted = ["--only-binary", "vllm", f"vllm=={release}"]
-    week_after = release.published + timedelta(days=8)
-    if week_after < date.today() and has_upload_times(release):
-        pip_install("--exclude-newer", week_after.isoformat(), *wanted)
     else:
-        (folder / NEWEST_DEPENDENCIES).touch()
-        pip_install(*wanted)
+        install_as_of(release.published, release, "--only-binary", "vllm", f"vllm=={release}")
+
+
+def _look_into(wheel: Path) -> tuple[date, Release]:
+    """When it was built, and the release that it is most like."""
+    try:
+        with zipfile.ZipFile(wheel) as archive:
+            about = [each for each in archive.infolist() if re.fullmatch(r"vllm-[^/]+\.dist-info/\w+", each.filename)]
+            archive.extractall(wheel.parent, about)
+        built = max(date(*each.date_time[:3]) for each in about)
+    except (zipfile.BadZipFile, ValueError):
+        raise SetupError(f"{wheel.name} is not a wheel of vLLM, or is damaged.") from None
+    before_then = [release for release in known_releases() if release.published <= built]
+    return built, most_like(fingerprint_of_wheel(wheel.parent)) or (before_then or known_releases())[-1]
 
 
 @contextmanager

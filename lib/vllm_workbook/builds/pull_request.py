@@ -1,31 +1,25 @@
 """Fetches a vLLM pull request's diff from GitHub. It only ever reads."""
 
 import json
-import os
 import re
 import urllib.error
 from datetime import UTC, datetime
 
 from ..errors import InputError, SetupError
-from ..system.http import download
+from .github import REPOSITORY, ask_github
 from .patches import SIZE_LIMIT, Patch, parse_patch
-
-_REPOSITORY = "vllm-project/vllm"
 
 
 def pull_request_number(text: str) -> int:
-    found = re.fullmatch(rf"#?(\d+)|https://github\.com/{_REPOSITORY}/pull/(\d+)\b.*", text.strip())
+    found = re.fullmatch(rf"#?(\d+)|https://github\.com/{REPOSITORY}/pull/(\d+)\b.*", text.strip())
     if found is None:
-        raise InputError(f"--pr takes the number or address of a pull request of {_REPOSITORY}, not {text!r}.")
+        raise InputError(f"--pr takes the number or address of a pull request of {REPOSITORY}, not {text!r}.")
     return int(found[1] or found[2])
 
 
 def fetch_pull_request(number: int) -> Patch:
-    api = os.environ.get("GITHUB_API_URL", "https://api.github.com").rstrip("/")
-    url = f"{api}/repos/{_REPOSITORY}/pulls/{number}"
-    token = os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN")
     try:
-        diff = download(url, f"pull request {number}", SIZE_LIMIT, "application/vnd.github.diff", token)
+        diff = ask_github(f"pulls/{number}", f"pull request {number}", SIZE_LIMIT, "application/vnd.github.diff")
     except urllib.error.HTTPError as error:
         raise _explain(number, error) from None
     except SetupError as error:
@@ -44,7 +38,7 @@ def _explain(number: int, error: urllib.error.HTTPError) -> InputError | SetupEr
         said = error.reason
     headers = error.headers
     if error.code == 404:
-        return InputError(f"{_REPOSITORY} has no pull request {number}. Is that an issue's number?")
+        return InputError(f"{REPOSITORY} has no pull request {number}. Is that an issue's number?")
     if error.code == 401:
         return InputError(f"GitHub refused the token in GITHUB_TOKEN or GH_TOKEN: {said}.")
     if error.code in (406, 422):

@@ -14,7 +14,7 @@ from ..errors import InputError, SetupError
 from ..system.locations import DATA
 from .uv import uv
 
-_USE_A_CHECKOUT = "To run that very commit, clone vLLM and give --vllm FOLDER@COMMIT."
+USE_A_CHECKOUT = "To run that very commit, clone vLLM and give --vllm FOLDER@COMMIT."
 
 
 @dataclass(frozen=True, order=True)
@@ -39,17 +39,20 @@ def find_release(text: str) -> Release:
     if text.strip().lower() == "latest":
         return _ask_index("vllm") or known_releases()[-1]
     if text.strip().lower() in ("nightly", "main"):
-        raise InputError(f"{text} is not a release. The nearest is {known_releases()[-1]}. {_USE_A_CHECKOUT}")
+        raise InputError(
+            f"{text} is not a release. The nearest is {known_releases()[-1]}. "
+            "A command that takes any build runs today's main with --vllm nightly."
+        )
     try:
         version = Version(re.sub(r"^\s*vllm\s*(==|[-@ ])\s*", "", text, flags=re.IGNORECASE))
     except InvalidVersion:
         raise InputError(
-            f"{text!r} is not a vLLM release, a checkout or an interpreter. Give a number such as 0.30.0, "
-            "'latest', FOLDER, FOLDER@REF, or the path of an interpreter that has vLLM."
+            f"{text!r} is not a vLLM release, a commit, a checkout or an interpreter. Give a number such as 0.30.0, "
+            "'latest', 'nightly', a commit, FOLDER, FOLDER@REF, or the path of an interpreter that has vLLM."
         ) from None
     releases = known_releases()
     if version.is_prerelease:
-        raise InputError(f"{version} is not a release. The nearest is {nearest_release(version)}. {_USE_A_CHECKOUT}")
+        raise InputError(f"{version} is not a release. The nearest is {nearest_release(version)}. {USE_A_CHECKOUT}")
     version = Version(version.public)  # "+cu129" only names another wheel of it
     for release in releases:
         if release.version == version:
@@ -75,7 +78,7 @@ def find_releases(text: str) -> list[Release]:
     for part in text.split(","):
         ends = [end.strip() for end in re.split(r"\.{2,3}", part)]
         if len(ends) > 2 or not all(re.fullmatch(r"(?i)latest|v?\d[\w.]*", end) for end in ends):
-            raise InputError(f"--releases takes a range such as 0.28.0..0.35.0, and {text!r} is not one.")
+            raise InputError(f"--releases takes a range such as 0.28.0..0.36.0, and {text!r} is not one.")
         first, last = min(given := [find_release(end) for end in ends]), max(given)
         found |= {*given, *(release for release in known_releases() if first <= release <= last)}
         found |= set(_between(max(first, known_releases()[-1]), last))
@@ -88,6 +91,7 @@ def _between(first: Release, last: Release) -> list[Release]:
     return [*_between(first, before), before] if before and before.version > first.version else []
 
 
+@functools.cache  # each question takes seconds
 def _ask_index(requirement: str) -> Release | None:
     if (package := index_entry(requirement, "--only-binary", "vllm")) is None:
         return None

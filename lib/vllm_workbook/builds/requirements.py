@@ -4,17 +4,16 @@ import platform
 import sys
 
 from ..inside.compat import NEEDS_GLIBC_2_31, at_least, release_of
-from .releases import Release
 
 _PYTHONS = ">=3.11.1,<3.14"
 
 
-def why_no_wheels(release: Release) -> str | None:
-    """Why the release cannot be installed here, with the remedy."""
+def why_no_wheels(version: object) -> str | None:
+    """Why that release cannot be installed here, with the remedy."""
     if platform.system() != "Linux" or platform.machine() not in ("x86_64", "aarch64"):
         return f"its wheels are for Linux on x86_64 or aarch64, and this is {platform.system()} on {platform.machine()}"
     glibc = platform.libc_ver()[1]
-    oldest = "2.31" if at_least(str(release), NEEDS_GLIBC_2_31) else "2.28"
+    oldest = "2.31" if at_least(str(version), NEEDS_GLIBC_2_31) else "2.28"
     if release_of(glibc) < release_of(oldest):
         return (
             f"its dependencies' wheels need glibc {oldest}, and this machine has {glibc or 'none'}. "

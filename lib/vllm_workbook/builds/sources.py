@@ -7,22 +7,28 @@ import subprocess
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from packaging.version import Version
+
 from ..errors import InputError
 from .apply import apply_patches
 from .build import Build
 from .checkout import Checkout, is_checkout, read_checkout
+from .commit_wheels import CommitWheel, find_commit_wheel
+from .gains import read_requirements, with_requirements
 from .install import install, is_installed, package_in
+from .likeness import fingerprint, most_like, record_digest
 from .patches import Patch, read_patch
 from .releases import Release, find_release
 
 
 @dataclass(frozen=True)
 class Amended:
-    """A build with patches on top, taken as a build of its own."""
+    """A build with a patch or further packages on top, taken as a build of its own."""
 
     base: "Source"
     path: Path
-    patch: Patch
+    patch: Patch | None  # None if the file lists requirements
+    requirements: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         return f"{name_of(self.base)}+{self.path}"
@@ -32,7 +38,7 @@ class Amended:
         return str(self.base.version)
 
 
-Source = Release | Checkout | Build | Amended
+Source = Release | CommitWheel | Checkout | Build | Amended
 
 _ASK_INTERPRETER = """
 import importlib.metadata, importlib.util, json, sys
@@ -49,7 +55,7 @@ def find(name: str) -> Source:
         for at in reversed([index for index, letter in enumerate(name) if letter == "+"]):
             file = Path(name[at + 1 :]).expanduser()
             if file.is_file():
-                return Amended(find(name[:at]), file.absolute(), read_patch(file))
+                return _amended(find(name[:at]), file.absolute())
         if name.endswith((".patch", ".diff")):
             raise InputError(f"There is no patch {name.rpartition('+')[2]}, which the build {name} names.")
     if name and is_checkout(path):
@@ -61,9 +67,15 @@ def find(name: str) -> Source:
     if (path / "bin/python").exists() or (os.sep in name and not path.is_dir()):
         return _interpreter(path)
     # A folder that happens to be called "0.30.0" or "latest" does not hide the release.
-    if path.is_dir() and not re.fullmatch(r"latest|v?\d[\w.]*|", name):
+    if path.is_dir() and not re.fullmatch(r"latest|nightly|v?\d[\w.+]*|[0-9a-f]{7,40}|", name):
         raise InputError(f"The folder {name} is not a vLLM checkout (no vllm/__init__.py) or an environment.")
-    return find_release(name)
+    return find_commit_wheel(name) or find_release(name)
+
+
+def _amended(base: Source, file: Path) -> Amended:
+    if not file.name.endswith("requirements.txt"):
+        return Amended(base, file, read_patch(file))
+    return Amended(base, file, None, tuple(map(str, read_requirements({file.name: file.read_bytes()}))))
 
 
 def _interpreter(path: Path) -> Build:
@@ -82,7 +94,11 @@ def _interpreter(path: Path) -> Build:
         raise InputError(f"{python} has no vLLM installed. Give a release number to have one installed.")
     if not recent:
         raise InputError(f"{python} is older than Python 3.10, which the workbook needs in a build.")
-    return Build(python, Path(found[0]).parent, found[1])
+    build = Build(python, Path(found[0]).parent, found[1])
+    if Version(build.version).is_devrelease:
+        sources = fingerprint(build.sources(), lambda name: record_digest(build.read(name) or b""), [])
+        return replace(build, version=str(most_like(sources) or build.version), stated=build.version)
+    return build
 
 
 def name_of(source: Source) -> str:
@@ -97,13 +113,13 @@ def label_of(source: Source) -> str:
         return f"{label_of(source.base)}{joint} {source.path.name}"
     if isinstance(source, Checkout):
         return f"{source.version}-based checkout"
-    return source.label if isinstance(source, Build) else str(source)
+    return source.label if isinstance(source, Build | CommitWheel) else str(source)
 
 
 def is_at_hand(source: Source) -> bool:
     if isinstance(source, Amended):
         return is_at_hand(source.base)
-    return isinstance(source, Build) or is_installed(source if isinstance(source, Release) else source.release)
+    return isinstance(source, Build) or is_installed(source.release if isinstance(source, Checkout) else source)
 
 
 def obtain(source: Source) -> Build:
@@ -111,12 +127,25 @@ def obtain(source: Source) -> Build:
         return source
     if isinstance(source, Amended):
         base = obtain(source.base)
-        changes = apply_patches(base, [source.patch]).changes
-        return replace(base, changes=changes, amendments=(*base.amendments, source.path.name))
+        amendments = (*base.amendments, source.path.name)
+        if source.patch is None:
+            return replace(with_requirements(base, source.requirements), amendments=amendments)
+        return replace(base, changes=apply_patches(base, [source.patch]).changes, amendments=amendments)
+    if isinstance(source, Checkout):
+        return _over_its_lender(source)
+    folder = install(source)
+    build = Build(folder / "bin/python", package_in(folder), str(source.version), source)
     if isinstance(source, Release):
-        folder = install(source)
-        return Build(folder / "bin/python", package_in(folder), str(source), source)
-    own = source.folder / ".venv"
+        return build
+    caveat = f"The workbook is not tested on {source.label}. It takes that for the nearest release, {build.version}."
+    return replace(build, stated=source.stated, caveats=(caveat,))
+
+
+def _over_its_lender(checkout: Checkout) -> Build:
+    own = checkout.folder / ".venv"
     # Extensions that were compiled in the checkout need the torch that they were compiled against.
-    base = _interpreter(own) if source.extensions and any(own.glob("lib/*/*/vllm-*")) else obtain(source.release)
-    return replace(base, changes=source.changes_to(base.package), checkout=source.describe())
+    if checkout.extensions and any(own.glob("lib/*/*/vllm-*")):
+        base = _interpreter(own)
+    else:
+        base = with_requirements(obtain(checkout.release), checkout.requirements)
+    return replace(base, changes=checkout.changes_to(base.package), checkout=checkout.describe())

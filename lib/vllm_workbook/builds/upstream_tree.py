@@ -17,6 +17,7 @@ from ..system.progress import progress
 from .apply import git_apply
 from .build import Build
 from .checkout import Checkout, committed_files
+from .commit_wheels import CommitWheel
 from .patches import Patch
 from .releases import Release, index_entry, known_releases
 from .sources import Amended, Source
@@ -82,12 +83,14 @@ def _copy(source: Source | Path, tree: Path) -> str:
         if (tree / "tests").is_dir():
             return f"the checkout {source.folder.name} ({source.commit})"
         source = source.release
+    if isinstance(source, CommitWheel):
+        raise InputError(f"The wheel of {source.label} has no tests. Give a checkout, as FOLDER@{source}.")
     if isinstance(source, Build):
         if (source.package.parent / "tests/conftest.py").exists() and (source.package.parent / "setup.py").exists():
             _copy_folder(source.package.parent, tree)
             return "the checkout that the interpreter imports vLLM from"
-        if not (same := [release for release in known_releases() if str(release) == source.version]):
-            raise InputError(f"vLLM {source.version} is no release, so its tests are unknown. Give its checkout.")
+        if not (same := [release for release in known_releases() if str(release) == (source.stated or source.version)]):
+            raise InputError(f"vLLM {source.label} is no release, so its tests are unknown. Give its checkout.")
         source = same[0]
     release = source
     _copy_folder(made_once("sources", [str(release), _PARTS], lambda folder: _fetch(release, folder)), tree)

@@ -1,6 +1,7 @@
 """The measured map of the catalogued defects over releases, which `make matrix` writes."""
 
 import csv
+from pathlib import Path
 
 from ..system.locations import DATA
 from .entries import defects
@@ -8,11 +9,12 @@ from .entries import defects
 COLUMNS = ("defect", "vllm", "verdict")
 LACKS_FEATURE = "lacks-feature"
 MAP = DATA / "matrix.csv"
+FIXES = DATA / "fixes.csv"  # the verdict of our fix for each defect that the newest release has
 
 
-def measured_verdicts() -> dict[tuple[str, str], str]:
+def measured_verdicts(file: Path = MAP) -> dict[tuple[str, str], str]:
     """The verdicts, by defect and release."""
-    with MAP.open() as table:
+    with file.open() as table:
         return {(row["defect"], row["vllm"]): row["verdict"] for row in csv.DictReader(table)}
 
 

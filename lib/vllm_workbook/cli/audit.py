@@ -18,6 +18,7 @@ from ..catalogue.entries import find_defect
 from ..errors import InputError
 from ..inside.words import counted
 from ..matrix.cells import read_subjects
+from ..results.caveats import gathered
 from ..results.folders import take_alone
 from ..runner.devices import survey
 from ..system.git import require_git
@@ -69,6 +70,7 @@ def audit(options: AuditOptions) -> int:
             found.before = before.describe() if isinstance(before, Checkout) else label_of(before)
             auditor.add_before(before, subjects, found.defects)
     auditor.add_cures(files, found.patches, found.defects, before)
+    found.caveats = gathered((each.defect, each.caveats) for each in found.defects)
     write_audit(out, found)
     _show(found, out)
     return found.status
@@ -85,4 +87,6 @@ def _show(found: Audit, out: Path) -> None:
         for patch in found.patches:
             table.add_row(patch.name, patch.state, patch.advice)
         console.print("", table)
-    console.print("", found.headline, short(out / "audit.html"), sep="\n")
+    console.print(
+        "", *(f"Warning: {caveat}" for caveat in found.caveats), found.headline, short(out / "audit.html"), sep="\n"
+    )

@@ -1,72 +1,41 @@
-"""`bisect`: the two releases between which a verdict changes."""
+"""`bisect`: the two releases or commits between which a verdict changes."""
 
-import json
+from collections.abc import Sequence
 
-from ..builds.releases import Release, find_releases
-from ..catalogue.entries import UPSTREAM
-from ..matrix.grid import DEFINITE
-from ..matrix.search import find_change
+from ..builds.releases import find_releases
+from ..errors import InputError
+from ..matrix.bisection import Bisection
+from ..matrix.bisection_text import FILES, write_bisection
+from ..matrix.commits import as_wheels, find_commits
+from ..matrix.grid import Column
 from ..runner.devices import survey
 from .narration import short
 from .ranges import RangeOptions, prepare
 from .workers import workers
 
 
-def bisect(options: RangeOptions) -> int:
-    [subject], releases, grid = prepare(options, fewest_releases=2)
-    for name in ("bisect.json", "bisect.md"):  # an earlier answer must not pass for this one's
+def bisect(options: RangeOptions, releases: str | None, commits: str | None) -> int:
+    device, notes = survey(options.device or "auto"), []
+    columns: Sequence[Column]
+    if releases is not None and commits is None:
+        columns, over = find_releases(releases), ("--releases", releases)
+        if len(columns) < 2:
+            raise InputError(f"--releases {releases} is one release. Give a range, such as 0.28.0..0.36.0.")
+    elif commits is not None and releases is None:
+        span = find_commits(commits)
+        columns, over, notes = span.commits, ("--commits", span.shown), [span.note] if span.note else []
+        if device.kind == "cuda":
+            columns, why_not = as_wheels(span.commits)
+            notes += why_not
+    else:
+        raise InputError("Give either --releases A..B or --commits FOLDER@GOOD..BAD.")
+    [subject], grid = prepare(options, columns)
+    for name in FILES:  # an earlier answer must not pass for this one's
         (grid.out / name).unlink(missing_ok=True)
-    asked: list[Release] = []
-
-    with workers(1, survey(options.device or "auto")) as executor:
-
-        def ask(release: Release) -> str | None:
-            grid.fill([subject], release, executor)
-            asked.append(release)
-            verdict = grid.verdict(subject.name, release)
-            return verdict if verdict in DEFINITE else None
-
-        change = find_change(releases, ask)
+    found = Bisection(grid, subject, columns)
+    with workers(1, device) as executor:
+        found.search(executor)
     grid.builds.settle()
-
-    verdicts = {str(release): grid.verdict(subject.name, release) for release in sorted(asked)}
-    before, after = map(str, change) if change else (None, None)
-    between = [str(release) for release in releases if change and change[0] < release < change[1]]
-    span = find_releases(f"{before}..{after}") if change else []
-    left_out = [str(release) for release in span if release not in releases]
-    compare = change and f"{UPSTREAM}/compare/v{before}...v{after}"
-    finding, status = _finding(verdicts, before, after, between, left_out)
-    devices = " and ".join(sorted({a.device.upper() for each in asked for a in grid.results[subject.name, each].arms}))
-    lines = [f"`{subject.name}`: {finding}"]
-    if compare:
-        lines.append(f"Changes between the two: {compare}")
-    lines.append("\n".join(["| vLLM | Verdict |", "|---|---|", *(f"| {r} | {v} |" for r, v in verdicts.items())]))
-    where = f"the official wheels, on {devices}" if devices else "the official wheels"
-    lines.append(f"Run on {where}, with `{options.command('bisect')}`.")
-    text = "\n\n".join(lines) + "\n"
-    found = {"format": 1, "defect": subject.name, "before": before, "after": after, "between": between}
-    (grid.out / "bisect.md").write_text(text, encoding="utf-8")
-    (grid.out / "bisect.json").write_text(json.dumps(found | {"verdicts": verdicts, "compare": compare}, indent=1))
-    print(f"\n{text}\nThis text is in {short(grid.out / 'bisect.md')}.")
+    text, status = write_bisection(found, options.command("bisect", over), notes)
+    print(f"\n{text}\nThis text is in {short(grid.out / FILES[0])}.")
     return status
-
-
-def _finding(
-    verdicts: dict[str, str], before: str | None, after: str | None, between: list[str], left_out: list[str]
-) -> tuple[str, int]:
-    """A sentence, and the exit status."""
-    if before is None or after is None:
-        judged = [release for release, verdict in verdicts.items() if verdict in DEFINITE]
-        if len(judged) < 2:
-            return "fewer than two of these releases could be judged.", 125
-        same = f"both {judged[0]} and {judged[-1]} give `{verdicts[judged[0]]}`, so there is no change to look for."
-        return f"{same} The releases between them were not run.", 1 if len(judged) == len(verdicts) else 125
-    what = "fixed" if verdicts[before] == "reproduced" else "introduced"
-    gaps = []
-    if between:
-        gaps.append(f"Could not be judged: {', '.join(between)}.")
-    if left_out:
-        gaps.append(f"Not in --releases: {', '.join(left_out)}.")
-    if gaps:
-        return f"{what} after {before}, and by {after}. {' '.join(gaps)}", 125 if between else 0
-    return f"{what} in {after}. The release before it is {before}.", 0

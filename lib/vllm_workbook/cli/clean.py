@@ -17,7 +17,7 @@ _SHARED = {
     "loans": "downloads of a matrix or bisect that is running or was killed",
     "sources": "vLLM's own tests",
     "models": "tiny models and their answers",
-    "extras": "packages that scenarios asked for",
+    "extras": "packages that scenarios and checkouts asked for",
     "runtime": "vLLM's and Triton's own caches",
     "runs": "results and logs of notebooks that were run by hand",
 }
@@ -51,6 +51,7 @@ def clean(names: list[str], everything: bool) -> int:
 def _matching(name: str, entries: dict[str, Path]) -> list[str]:
     release = name.removeprefix("v")
     found = [entry for entry in entries if entry == name or entry.partition("-")[0] in (release, f"{release}.0")]
+    found = found or [entry for entry in entries if len(name) >= 7 and entry.startswith(f"commit-{name}")]
     if not found:
         raise unknown("cache entry", name, list(entries) or ["nothing: the cache is empty"])
     return found
@@ -69,4 +70,4 @@ def _list(entries: dict[str, Path]) -> None:
     if entries:
         console.print(table)
     console.print(f"{cache_root()} takes {sum(on_disk.values()) / 1e9:.1f} GB, counting shared files once.")
-    console.print("To remove entries: vllm-workbook clean NAME... (a release number will do), or --all.")
+    console.print("To remove entries: vllm-workbook clean NAME... (a release number or a commit will do), or --all.")

@@ -8,7 +8,7 @@ from rich.table import Table
 
 from ..errors import InputError
 from ..report.index import write_index
-from ..results.summary import FILE, PAGE, Entry, load_summary
+from ..results.summary import FILE, PAGE, Entry, caveats_in, load_summary
 from ..runner.devices import has_gpu
 from .narration import short
 
@@ -20,6 +20,8 @@ def close(out: Path, entries: list[Entry]) -> None:
         table.add_row(entry.defect, entry.vllm, entry.verdict, entry.device, page)
     console = Console(width=1000, markup=False, highlight=False)
     console.print("", table)
+    for caveat in caveats_in(entries):
+        console.print(f"Warning: {caveat}")
     on_cpu = [entry for entry in entries if entry.why_cpu]
     if on_cpu and has_gpu():
         for entry in on_cpu:

@@ -42,7 +42,8 @@ _pull_request = click.option(
     metavar="NUMBER",
     help="Try a vLLM pull request's diff from GitHub. This runs its code on your machine.",
 )
-_BUILD = "A release, 'latest', a checkout as FOLDER or FOLDER@REF, or an interpreter that has vLLM."
+_BUILD = "A release, 'latest', 'nightly', a commit, a checkout as FOLDER or FOLDER@REF, or an interpreter with vLLM."
+_RELEASES = "Both ends count. Commas join ranges."
 _device = click.option("--device", metavar="auto|cpu|cuda", help="auto, the default, takes CUDA if it works here.")
 _timeout = click.option(
     "--timeout", type=float, callback=_positive, metavar="SECONDS", help="The time limit of each arm (600)."
@@ -75,7 +76,6 @@ _upstream_tests = click.option(
 
 def _over_releases(command: Callable[..., None]) -> Callable[..., None]:
     options = [
-        click.option("--releases", required=True, metavar="A..B", help="Both ends count. Commas join ranges."),
         _symptom,
         click.option("--disk", type=float, default=25, metavar="GB", help="The most that installs may take (25)."),
         click.option("--retry", is_flag=True, help="Run again what an earlier run left inconclusive."),
@@ -225,27 +225,30 @@ def check(**options: Any) -> None:
 
 @workbook.command()
 @click.argument("names", nargs=-1, metavar="[DEFECT|SCRIPT]...")
+@click.option("--releases", required=True, metavar="A..B", help=_RELEASES)
 @_over_releases
 @_jobs
 @_ray
-def matrix(jobs: int | None, ray: str | None, **options: Any) -> None:
+def matrix(releases: str, jobs: int | None, ray: str | None, **options: Any) -> None:
     """Run defects or scripts on each release of a range, with no fix. By default, every catalogued defect.
 
     Run it again to resume. It removes the builds that it installed, and no others.
     """
     from . import matrix, ranges
 
-    sys.exit(matrix.matrix(ranges.RangeOptions(**options), jobs, ray))
+    sys.exit(matrix.matrix(ranges.RangeOptions(**options), releases, jobs, ray))
 
 
 @workbook.command()
 @click.argument("name", metavar="DEFECT|SCRIPT")
+@click.option("--releases", metavar="A..B", help=_RELEASES)
+@click.option("--commits", metavar="FOLDER@GOOD..BAD", help="A checkout's first-parent commits, in place of releases.")
 @_over_releases
-def bisect(name: str, **options: Any) -> None:
-    """Find the release that brought a defect in, or fixed it."""
+def bisect(name: str, releases: str | None, commits: str | None, **options: Any) -> None:
+    """Find the release or the commit that brought a defect in, or fixed it."""
     from . import bisect, ranges
 
-    sys.exit(bisect.bisect(ranges.RangeOptions((name,), **options)))
+    sys.exit(bisect.bisect(ranges.RangeOptions((name,), **options), releases, commits))
 
 
 @workbook.command(cls=_TakesPaths)
@@ -336,11 +339,16 @@ def new(name: str, vllm: str | None, server: bool, report: Path | None) -> None:
 
 @workbook.command()
 @click.option("--model", metavar="MODEL", help="Say instead whether this Hub id, folder or architecture can run here.")
-def doctor(model: str | None) -> None:
+@click.option("--vllm", metavar="BUILD", help="Try instead each part of CPU mode and of the hunt on this build.")
+def doctor(model: str | None, vllm: str | None) -> None:
     """Say what this machine can run, and why not."""
-    from .doctor import diagnose
+    from .doctor import diagnose, try_build
     from .models import answer_for
 
+    if vllm is not None:
+        if model is not None:
+            raise InputError("--model and --vllm are two questions. Ask one at a time.")
+        sys.exit(try_build(vllm))
     sys.exit(diagnose() if model is None else answer_for(model))
 
 

@@ -14,11 +14,17 @@ from rich.table import Table
 from ..builds.install import NEEDED_BYTES, cuda_of, is_installed, locked_releases
 from ..builds.releases import Release
 from ..builds.requirements import python_for_builds, why_no_wheels
+from ..builds.sources import find, obtain
+from ..builds.support import misfits, untested
+from ..checkup.examining import examine
+from ..checkup.trials import TRIALS
 from ..errors import SetupError
 from ..inside.process.limits import ROOMY_SHARED_MEMORY, available_cores, available_memory, shared_memory
 from ..runner.devices import Device, old_driver, survey
 from ..system.git import require_git
-from ..system.locations import cache_root
+from ..system.locations import cache_folder, cache_root
+from ..system.progress import progress
+from .workers import job_count
 
 _NEEDED_MEMORY = 6 * 2**30
 _LEAST_SHARED_MEMORY = 2**25
@@ -38,10 +44,33 @@ def diagnose() -> int:
     return int(not all(fine for _, fine, _ in findings))
 
 
+def try_build(name: str) -> int:
+    """Print what works on the build. The status is 1 if a part does not."""
+    build = obtain(find(name))
+    logs = cache_folder("runs", "doctor", build.key)
+    progress.print(f"Trying each part on vLLM {build.label}, which takes about two minutes.")
+    reports = []
+    for report in examine(build, logs, job_count(None, len(TRIALS), Device("cpu"))):
+        progress.print(f"  {report.name}: {'does not work' if report.trouble else 'works'}")
+        reports.append(report)
+    print()
+    for caveat in [*untested(build.version), *build.caveats]:
+        print(f"Warning: {caveat}")
+    troubles = [(seam.part.value, why) for seam, why in misfits(build).items()]
+    troubles += [(report.name, report.trouble) for report in reports if report.trouble]
+    for part, why in troubles:
+        print(f"PROBLEM with {part}: {why}")
+    if troubles:
+        print(f"A run that needs one of these gets no verdict, and other runs go on. The logs are in {logs}.")
+    else:
+        print(f"All {len(reports)} trials work on vLLM {build.label}, and it has every function that we change.")
+    return int(bool(troubles))
+
+
 def _machine() -> Iterator[tuple[str, bool, str]]:
     system = f"{platform.system()} on {platform.machine()}, glibc {platform.libc_ver()[1] or 'absent'}"
     newest = locked_releases()[-1]
-    if why := why_no_wheels(newest):
+    if why := why_no_wheels(newest.version):
         yield "System", False, f"{system}; vLLM {newest} cannot be installed: {why}"
     else:
         yield "System", True, system
@@ -77,7 +106,7 @@ def _machine() -> Iterator[tuple[str, bool, str]]:
 
 
 def _runs_on(release: Release, device: Device) -> str:
-    if why := why_no_wheels(release):
+    if why := why_no_wheels(release.version):
         return f"nothing: {why}"
     cuda = cuda_of(release)
     if device.kind == "cpu":

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from ..builds.patches import Patch
 from ..builds.sources import Amended, Source, find, label_of, name_of
-from ..builds.support import untested
 from ..errors import InputError
 from ..hunting.confirming import SCRIPT, Replay
 from ..hunting.hunter import Hunter
@@ -80,7 +79,7 @@ def hunt(options: HuntOptions) -> int:
             progress.print(f"What was found so far is in {short(out / PAGE)}")
             raise
     _say_how_it_ended(Hunt.load(out), out)
-    return int(bool(record.blamed))
+    return record.status
 
 
 def _blank_record(options: HuntOptions, stock: Source, source: Source, patches: list[Patch]) -> Hunt:
@@ -96,7 +95,6 @@ def _blank_record(options: HuntOptions, stock: Source, source: Source, patches: 
         patches=[patch.name for patch in patches],
         command=command_line("hunt", [], again),
         seed=options.seed,
-        caveats=untested(str(stock.version)),
     )
 
 
@@ -141,6 +139,6 @@ def _say_how_it_ended(record: Hunt, out: Path) -> None:
         if record.patches:
             notes.append("stock has it too" if finding.on_stock else "stock does not have it")
         print(f"{short(out / finding.folder)} ({', '.join(notes)})\n  {finding.sentence}")
-    for caveat in record.caveats:
+    for caveat in record.caveats + record.not_searched:
         print(f"Warning: {caveat}")
     print(f"{record.headline}, in {record.workloads:,} workloads.\n{short(out / PAGE)}")

@@ -8,7 +8,7 @@ from ..builds.build import Build
 from ..builds.patches import Patch, patch_files, read_patch, stored_names
 from ..builds.pull_request import fetch_pull_request, pull_request_number
 from ..builds.sources import Source, is_at_hand, obtain
-from ..builds.support import moved_hooks, untested
+from ..builds.support import caveats_of, untested
 from ..builds.upstream_tree import check_tests, tidy_paths
 from ..errors import InputError
 from ..system.git import require_git
@@ -37,10 +37,10 @@ class Patched:
 
     def stock(self) -> Build:
         """Install it if need be, and say what the workbook cannot vouch for."""
-        for caveat in untested(str(self.source.version)):
+        for caveat in (early := untested(str(self.source.version))):
             progress.print(f"Warning: {caveat}")
         build = obtain(self.source)
-        for caveat in moved_hooks(build):
+        for caveat in (each for each in caveats_of(build) if each not in early):
             progress.print(f"Warning: {caveat}")
         if not self._tried:
             apply_patches(build, self.patches)

@@ -5,6 +5,7 @@ import functools
 from rich.console import Console
 from rich.table import Table
 
+from ..builds.releases import find_releases
 from ..matrix.page import write_matrix
 from ..runner.devices import survey
 from ..system.progress import progress
@@ -14,12 +15,14 @@ from .ranges import RangeOptions, prepare
 from .workers import job_count, workers
 
 
-def matrix(options: RangeOptions, jobs: int | None, ray: str | None) -> int:
-    subjects, releases, grid = prepare(options, runs_here=not ray)
+def matrix(options: RangeOptions, span: str, jobs: int | None, ray: str | None) -> int:
+    releases = find_releases(span)
+    subjects, grid = prepare(options, releases, runs_here=not ray)
     names, total = [subject.name for subject in subjects], len(subjects) * len(releases)
     if grid.results:
         progress.print(f"{len(grid.results)} of {total} cells are done from an earlier run.")
-    save = functools.partial(write_matrix, grid, names, list(map(str, releases)), options.command("matrix"))
+    command = options.command("matrix", ("--releases", span))
+    save = functools.partial(write_matrix, grid, names, list(map(str, releases)), command)
     if ray:
         with cluster(ray, gpus_each=int(options.device == "cuda")) as (executor, _):
             for _cell in grid.fill_on(executor, subjects, releases):
@@ -37,6 +40,8 @@ def matrix(options: RangeOptions, jobs: int | None, ray: str | None) -> int:
     for name in names:
         table.add_row(name, *(grid.verdict(name, release) for release in releases))
     Console(width=10_000, markup=False, highlight=False).print("", table, short(grid.out / "matrix.html"), sep="\n")
+    for caveat in grid.caveats:
+        print(f"Warning: {caveat}")
     if unsure := sum(grid.verdict(*key) == "inconclusive" for key in grid.results):
         progress.print(f"{unsure} of {total} cells are inconclusive. --retry runs them again.")
     return 125 if unsure else 0

@@ -10,6 +10,7 @@ from typing import Any
 from ..builds.patches import Patch, read_patch
 from ..builds.releases import find_release
 from ..builds.sources import find, label_of, name_of
+from ..builds.support import caveats_of
 from ..catalogue.entries import Defect, find_defect_or_notebook
 from ..catalogue.parameters import declared, parse
 from ..errors import InputError, SetupError, unknown
@@ -202,9 +203,9 @@ def _execute(plan: Plan, folder: Path, prefix: str) -> Result:
     except SetupError as error:
         return finish(folder, blank, str(error))
     if feature := plan.defect.missing_from(build):
-        blank.lacks = feature
+        blank.lacks, blank.caveats = feature, caveats_of(build)
         blank.save(folder)
-        return finish(folder, blank, f"vLLM {build.version} has no {feature}, so there is nothing to try.")
+        return finish(folder, blank, f"vLLM {build.label} has no {feature}, so there is nothing to try.")
     cwd = plan.defect.own_notebook and plan.defect.own_notebook.parent  # it may name files beside it
     if plan.build.patches:
         copies = copy_patches(plan.build.patches, folder)

@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from ..builds.commit_wheels import FULL_COMMIT
 from ..builds.releases import find_release
 from ..bundle.opening import unpack
 from ..catalogue.parameters import declared
@@ -46,6 +47,9 @@ def verify(archive: Path, out: Path, device: str | None, timeout: float | None) 
 
 
 def _compare(claimed: Result, found: Result) -> int:
+    for theirs, ours in [(claimed.stock_build, found.stock_build), (claimed.fixed_build, found.fixed_build)]:
+        if theirs and ours and theirs.sha256 != ours.sha256:
+            print(f"Warning: the wheel of commit {ours.release[:12]} differs from the bundle's.")
     devices = f"on {claimed.devices}, and this run was on {found.devices}"
     if found.verdict == claimed.verdict:
         print(f"This agrees with the bundle. It says {claimed.verdict} {devices}.")
@@ -73,7 +77,8 @@ def _build(folder: Path, rebuild: Rebuild | None, described: str) -> str:
         rebuild = Rebuild(release=release)
     if rebuild.missing:
         progress.print(f"Warning: the bundle lacks {rebuild.missing}. The official wheel stands in for that.")
-    return "+".join([str(find_release(rebuild.release)), *(str(folder / diff) for diff in rebuild.diffs)])
+    wheel = rebuild.release if FULL_COMMIT.fullmatch(rebuild.release) else str(find_release(rebuild.release))
+    return "+".join([wheel, *(str(folder / diff) for diff in rebuild.diffs)])
 
 
 def _run_again(folder: Path, claimed: Result, out: Path, device: str, timeout: float | None) -> tuple[Result, Path]:

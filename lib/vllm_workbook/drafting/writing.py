@@ -1,20 +1,23 @@
 """Fills the notebook for server defects with what a report gave, and marks what it did not."""
 
+import functools
 import re
 from typing import Any
 
 import nbformat
 from packaging.version import InvalidVersion, Version
 
+from ..builds.commit_wheels import find_commit_wheel, release_near
 from ..builds.releases import known_releases, nearest_release
+from ..errors import WorkbookError
 from ..system.locations import PACKAGE
 from .reading import Report
 
 EXAMPLE = Report(
-    serve="vllm serve HuggingFaceTB/SmolLM2-135M-Instruct --max-model-len 512",
+    serve="vllm serve distilbert/distilgpt2 --max-model-len 512",
     client="""\
-curl -s http://localhost:8000/v1/chat/completions -H 'Content-Type: application/json' \\
-  -d '{"messages": [{"role": "user", "content": "Hello"}], "max_tokens": 4}'
+curl -s http://localhost:8000/v1/completions -H 'Content-Type: application/json' \\
+  -d '{"prompt": "Hello", "max_tokens": 4}'
 """,
 )
 _INTRODUCTION = "Say here what breaks, and for whom. Then change the server and the client until stock shows it."
@@ -23,7 +26,7 @@ _DRAFT = "This was drafted from a report, and none of it has run. Read its comma
 
 def gaps_in(report: Report, build_is_given: bool) -> list[str]:
     gaps = list(report.doubts)
-    if not build_is_given and (note := _release_of(report)[1]):
+    if not build_is_given and (note := _build_for(report.version)[1]):
         gaps.append(note)
     is_offline = "import vllm" in report.client or "from vllm" in report.client
     if not (report.serve or is_offline):
@@ -37,16 +40,24 @@ def gaps_in(report: Report, build_is_given: bool) -> list[str]:
     return gaps
 
 
-def _release_of(report: Report) -> tuple[str, str]:
+@functools.cache
+def _build_for(reported: str | None) -> tuple[str, str]:
+    """What to run, and what the user should know of that choice."""
     newest = known_releases()[-1]
     try:
-        version = Version(report.version or "")
+        version = Version(reported or "")
     except InvalidVersion:
         return str(newest), f"No vLLM version was found, so `vllm` is {newest}."
     release = nearest_release(version)
     if release.version == Version(version.public):
         return str(release), ""
-    return str(release), f"The report is of {version}, and the nearest release is {release}. `vllm` may be a checkout."
+    try:
+        if wheel := find_commit_wheel(str(version)):
+            return wheel.commit, ""
+    except WorkbookError:
+        release = release_near(str(version))
+    why = f"The report is of {version}, whose wheel could not be had."
+    return str(release), f"{why} The nearest release is {release}. `vllm` may be a checkout."
 
 
 def server_notebook(name: str, report: Report, build: str | None) -> str:
@@ -57,7 +68,7 @@ def server_notebook(name: str, report: Report, build: str | None) -> str:
     notebook.cells[0].source = "\n\n".join([f"# {_as_text(report.title or name)}", *introduction])
     for cell in notebook.cells:
         if "parameters" in cell.metadata.get("tags", []):
-            cell.source = cell.source.replace('"latest"', _literal(build or _release_of(report)[0]))
+            cell.source = cell.source.replace('"latest"', _literal(build or _build_for(report.version)[0]))
         if "report" in cell.metadata.get("tags", []):
             cell.source = "\n".join(
                 [

@@ -12,10 +12,11 @@ from pathlib import Path
 
 from ..builds.build import Build
 from ..builds.sources import Source, find, obtain
-from ..builds.support import moved_hooks, untested
+from ..builds.support import caveats_of, untested
 from ..catalogue.entries import Defect
 from ..errors import InputError, SetupError
 from ..inside.cpu.overrides import DIFFERENCES
+from ..inside.events import TraceFailed
 from ..inside.process.limits import available_cores
 from ..judging.arms import compare_with_canary, judge_arm, may_be_the_symptom, settle
 from ..judging.causes import CAUSES, Kind, with_next_step
@@ -59,7 +60,7 @@ class Experiment:
         self.records.reopen()
         self._warn(untested(str(self.source.version)))
         self.stock = obtain(self.source)
-        self._warn(moved_hooks(self.stock))
+        self._warn(caveats_of(self.stock))
         integrity = self.stock.check_integrity()
         self.device = choose_device(device, self.stock, self.folder / "logs/gpu-trial.log", most_gpus)
         self.fix = Fix(self.stock)
@@ -71,6 +72,7 @@ class Experiment:
             "Workbook": importlib.metadata.version("vllm-workbook"),
         }
         self.result.build = self.stock.name
+        self._note_gains("Gained packages", self.stock)
         keep_stock(self.records, self.stock, self.source)
         self._subjects: dict[str, Subject] = {}  # by their inputs
         self._canaries: dict[tuple[int, ...], ArmRecord] = {}
@@ -87,10 +89,11 @@ class Experiment:
         other = obtain(source)
         refuse_same_builds(self.stock, other)
         other.check_integrity()
-        self._warn(untested(other.version) + moved_hooks(other))
+        self._warn(caveats_of(other))
         if self.device.kind == "cuda" and other.python != self.stock.python:
             choose_device("cuda", other, self.folder / "logs/gpu-trial-fixed.log", most_gpus=None)
         self.result.environment["Fixed build"] = f"{other.label}: {other.origin}"
+        self._note_gains("Gained packages of the fixed build", other)
         keep_fixed(self.records, self.stock, other, source, self.source)
         self.fix = Fix(self.stock, other=other)
         self.result.changes = self.fix.changes
@@ -103,6 +106,8 @@ class Experiment:
             fix.apply(patches)
             self.records.keep_patches(fix.applied)
             result.changes = fix.changes
+            if fix.comparison:
+                self._warn(caveats_of(fix.comparison.fixed))
             if notes := fix.misfit or "; ".join(fix.comparison.fixed.notes if fix.comparison else ()):
                 result.environment["Patch notes"] = notes
         return fix.comparison.fixed if fix.comparison else None
@@ -213,6 +218,7 @@ class Experiment:
         if device.kind == "cpu":
             self.result.environment["Differs from a GPU"] = "; ".join(DIFFERENCES)
         self.records.describe(arm, ran, build, trace)
+        self._warn([f"The workbook could not trace a run: {lost.detail}." for lost in ran.all(TraceFailed)[:1]])
         judge_arm(arm, ran, arm.read_log(self.folder), subject.question(device, self.patched_files()))
         self._subjects[arm.inputs] = subject
         return without_secrets(arm, self.records.clean)
@@ -242,6 +248,10 @@ class Experiment:
         result.arms = [arm for arm in result.arms if arm.role != "fixed"]
         result.rechecks = [run for run in result.rechecks if run.purpose == "canary"]
         self._save()
+
+    def _note_gains(self, row: str, build: Build) -> None:
+        if build.requirements:
+            self.result.environment[row] = ", ".join(build.requirements)
 
     def _warn(self, caveats: list[str]) -> None:
         for caveat in caveats:

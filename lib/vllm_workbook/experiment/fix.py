@@ -101,5 +101,6 @@ class Fix:
 
 def refuse_same_builds(stock: Build, other: Build) -> None:
     names = stock.changes.keys() | other.changes.keys()
-    if stock.package == other.package and all(stock.read(name) == other.read(name) for name in names):
+    is_same_base = (stock.package, stock.requirements) == (other.package, other.requirements)
+    if is_same_base and all(stock.read(name) == other.read(name) for name in names):
         raise InputError(SAME_BUILDS)

@@ -2,6 +2,7 @@
 
 from ..builds.build import Build
 from ..builds.checkout import Checkout
+from ..builds.commit_wheels import CommitWheel
 from ..builds.diffs import diff_between, wheel_of
 from ..builds.patches import SIZE_LIMIT
 from ..builds.sources import Amended, Source
@@ -28,13 +29,20 @@ def keep_fixed(records: Records, stock: Build, fixed: Build, source: Source, sto
 def _blank(build: Build, source: Source) -> Rebuild:
     while isinstance(source, Amended):
         source = source.base
-    rebuild = Rebuild(release=build.version, commit=source.commit if isinstance(source, Checkout) else "")
+    rebuild = Rebuild(release=str(build.release or build.version))
+    if isinstance(source, Checkout):
+        rebuild.commit = source.commit
+    if isinstance(build.release, CommitWheel):
+        rebuild.sha256 = build.release.facts.sha256
     if build.release is None:
         rebuild.missing = "whatever set its own interpreter apart from the official wheel"
     return rebuild
 
 
 def _with_diff(records: Records, rebuild: Rebuild, base: Build, build: Build, path: str) -> Rebuild:
+    if base.requirements != build.requirements:
+        rebuild.diffs.append(f"{path.removesuffix('.diff')}-requirements.txt")
+        records.keep(rebuild.diffs[-1], "".join(f"{pin}\n" for pin in build.requirements).encode())
     if base.changes == build.changes:
         return rebuild
     diff, left_out = diff_between(base, build)

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 
-from ..builds.apply import apply_patches
+from ..builds.apply import applies
 from ..builds.build import Build
 from ..builds.patches import Patch, read_patch
 from ..catalogue.entries import defects
-from ..errors import InputError
 from .examples import Example
 
 # What the ledger runs. A fix elsewhere cannot cure what it finds.
@@ -31,11 +30,8 @@ def fixes_for(build: Build) -> Iterator[tuple[str, Patch]]:
     """The catalogued fixes that apply to the build, and change what the search runs."""
     for defect in defects().values():
         patch = read_patch(defect.patch("fix", build.version))
-        if any(diff.name.startswith(SEARCHED) for diff in patch.files) and not defect.missing_from(build):
-            try:
-                apply_patches(build, [patch])
-            except InputError:
-                continue
+        is_searched = any(diff.name.startswith(SEARCHED) for diff in patch.files)
+        if is_searched and not defect.missing_from(build) and applies(build, patch):
             yield defect.id, patch
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ..builds.sources import Source, label_of, name_of
 from ..catalogue.entries import defects
+from ..judging.causes import CAUSES, Kind
 from ..results.hunt import Finding
 from ..results.result import ArmRecord, Result
 from ..system.lifetime import dies_with_us
@@ -76,6 +77,7 @@ class Replay:
             check.kill()
         said, _ = check.communicate()
         if check.returncode not in (0, 1, 125) or not (folder / "result.json").exists():
+            finding.is_judged = False
             finding.detail = "The replay could not run: " + "".join(said.strip().splitlines()[-1:])
         else:
             judge_replay(example, Result.load(folder), finding)
@@ -91,6 +93,7 @@ def judge_replay(example: Example, result: Result, finding: Finding) -> None:
     elif first and first.cause == "declined":
         finding.detail = "The control failed on the real engine, so the replay shows nothing."
     elif first is None or first.outcome != "symptom" or result.verdict == "inconclusive":
+        finding.is_judged = first is not None and CAUSES[first.cause].kind is not Kind.NOT_VLLMS
         finding.detail = f"The replay was inconclusive: {result.reason}"
     elif not _is_the_same_fault(example, first):
         finding.detail = f"The real engine failed in another way: {first.detail}"

@@ -18,7 +18,6 @@ _SYMPTOMS = {
     "foreign hit": "a request hits blocks that were cached under another salt",
     "bad order": "the scheduler orders a step that the model runner cannot carry out",
     "broken invariant": "a step breaks an invariant of the trace",
-    "ledger error": "the ledger cannot follow this build",
 }
 
 

@@ -6,6 +6,7 @@ from concurrent.futures import FIRST_COMPLETED, Executor, Future, as_completed, 
 from typing import Any
 
 from ..builds.sources import obtain
+from ..builds.support import caveats_of
 from ..errors import SetupError
 from ..inside.words import counted
 from ..results.hunt import Hunt
@@ -26,6 +27,8 @@ class Hunter:
         self._hunt, self._replay, self._build = hunt, replay, obtain(replay.source)
         self._covered = Covered.between(obtain(replay.stock), self._build) if replay.stock else Covered()
         self._examples: list[Example] = []
+        self._not_searched: dict[str, str] = {}
+        hunt.caveats = caveats_of(self._build)
         self.save()
 
     def search(self, executor: Executor, shards: int, seconds: float) -> None:
@@ -52,7 +55,8 @@ class Hunter:
                 if spent[shard] < seconds:
                     begin(shard, haul.state)
         if not (hunt.workloads or self._examples):
-            raise SetupError(f"vLLM {hunt.vllm} refused every engine that the search tried to start.")
+            why = next(iter(hunt.not_searched), "vLLM refused every engine that it tried to start.")
+            raise SetupError(f"The search cannot run on vLLM {hunt.vllm}. {why}")
 
     def recognise(self, executor: Executor) -> None:
         """Find the examples that a catalogued fix cures."""
@@ -110,6 +114,10 @@ class Hunter:
         hunt.steps += haul.steps
         hunt.cpu_seconds = round(hunt.cpu_seconds + haul.cpu_seconds, 1)
         hunt.tried = dict(Counter(hunt.tried) + Counter(haul.tried))
+        hunt.has_failed = hunt.has_failed or bool(haul.failures)
+        lacking = dict.fromkeys(haul.lacking, "this build has no layer that saves checkpoints")
+        self._not_searched = lacking | self._not_searched | haul.failures
+        hunt.not_searched = [f"Not searched with {model}: {why}." for model, why in self._not_searched.items()]
         self._covered.add(haul.lines)
         self._examples += haul.examples
         for first, *_ in by_cause(self._examples):

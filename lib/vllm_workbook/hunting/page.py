@@ -15,6 +15,7 @@ from .covered import Covered
 def write_hunt(out: Path, hunt: Hunt, covered: Covered, build: Build) -> None:
     clean, shared = redactor(out), hunt.model_copy(deep=True)
     shared.command, shared.caveats = clean(hunt.command), hunt.caveats + covered.gaps()
+    shared.not_searched = list(map(clean, hunt.not_searched))
     for finding in shared.findings:
         finding.detail = clean(finding.detail)
     shared.save(out)

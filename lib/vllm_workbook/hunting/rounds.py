@@ -44,6 +44,8 @@ class Haul:
     seconds: float
     cpu_seconds: float
     tried: dict[str, int]
+    failures: dict[str, str]  # of ours, by the kind of model that was not searched in full
+    lacking: list[str]  # the kinds of model that this build does not have
     lines: list[tuple[str, list[int], bool]]  # stretches of each file, and whether they ran
     state: Any
 

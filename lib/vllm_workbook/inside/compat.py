@@ -1,4 +1,4 @@
-"""All that depends on vLLM's release: the tested range, the gates, the hooks' targets, and what has moved.
+"""All that depends on vLLM's release: the tested range, the gates, and what has moved.
 
 docs/development.md says how to add a release. vLLM is imported only inside functions, because the host reads this too.
 """
@@ -6,9 +6,9 @@ docs/development.md says how to add a release. vLLM is imported only inside func
 import importlib
 import re
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-TESTED = [("0.11.0", "0.11.2"), ("0.28.0", "0.35.0")]  # both ends count
+TESTED = [("0.11.0", "0.11.2"), ("0.28.0", "0.36.0")]  # both ends count
 
 # The first release of which each statement is true.
 UNBINDS_THREADS_WITH_NOBIND = "0.11.1"
@@ -16,6 +16,7 @@ CALLS_TODAYS_CPU_ATTENTION = "0.12.0"
 TAKES_BACKEND_AS_ARGUMENT = "0.13.0"
 NEEDS_GLIBC_2_31 = "0.28.0"  # for llguidance
 PICKS_CPU_BY_VARIABLE = "0.28.0"
+RUNS_TRITON_ON_CPU = "0.28.0"
 SIZES_CPU_CACHE_IN_BYTES = "0.28.0"
 NEEDS_CPU_BLOCKS_OF_32 = "0.29.0"
 NEEDS_TRITON_ON_CPU = "0.32.0"
@@ -39,71 +40,6 @@ def at_least(version: str, first: str) -> bool:
 
 def is_tested(version: str) -> bool:
     return any(release_of(first) <= release_of(version) <= release_of(last) for first, last in TESTED)
-
-
-class Hook(NamedTuple):
-    """A place in vLLM that the workbook wraps or replaces, and the releases that must have it."""
-
-    module: str
-    target: str
-    since: str = "0.11.0"
-    before: str | None = None
-
-    def is_expected_in(self, version: str) -> bool:
-        return at_least(version, self.since) and not (self.before and at_least(version, self.before))
-
-    def __str__(self) -> str:
-        return f"{self.module}.{self.target}"
-
-
-ENGINE_START = Hook("vllm.v1.engine.core", "EngineCore.__init__")
-ENGINE_CONFIG = Hook("vllm.engine.arg_utils", "EngineArgs.create_engine_config")
-SCHEDULE = Hook("vllm.v1.core.sched.scheduler", "Scheduler.schedule")
-TAKE_OUTPUT = Hook(SCHEDULE.module, "Scheduler.update_from_output")
-OLD_PLACEHOLDER = Hook("vllm.utils", "PlaceholderModule", before="0.11.1")
-PLACEHOLDER = Hook("vllm.utils.import_utils", "PlaceholderModule", since="0.11.1")
-ACTIVATE_ADAPTERS = Hook("vllm.lora.worker_manager", "WorkerLoRAManager.set_active_adapters")
-CACHE_PLANS = Hook("vllm.v1.executor.abstract", "Executor.initialize_from_config")
-MESSAGE_QUEUE = Hook("vllm.distributed.device_communicators.shm_broadcast", "MessageQueue.__init__")
-CPU_WARM_UP = Hook("vllm.v1.worker.cpu_worker", "CPUWorker.compile_or_warm_up_model")
-OLD_FORCE_SPAWN = Hook("vllm.utils", "_maybe_force_spawn", before="0.11.1")
-FORCE_SPAWN = Hook("vllm.utils.system_utils", "_maybe_force_spawn", since="0.11.1")
-CPU_MAMBA_SCAN = Hook(
-    "vllm.model_executor.layers.mamba.ops.cpu.mamba_ssm", "_mamba_chunk_scan_combined_fwd_cpu", since="0.28.0"
-)
-TOP_K = Hook("vllm.v1.sample.ops.topk_topp_sampler", "apply_top_k_top_p_pytorch", since="0.28.0")
-CPU_LAYOUTS = Hook(
-    "vllm.v1.attention.backends.cpu_attn", "CPUAttentionBackend.supported_kv_cache_layouts", since="0.29.0"
-)
-CPU_BLOCK_SIZES = Hook(
-    "vllm.v1.attention.backends.cpu_attn",
-    "CPUAttentionBackend.get_supported_kernel_block_sizes",
-    since=NEEDS_CPU_BLOCKS_OF_32,
-)
-CPU_CONFIG = Hook("vllm.platforms.cpu", "CpuPlatform.check_and_update_config")
-IS_CPU = Hook("vllm.platforms.interface", "Platform.is_cpu")
-_MAMBA = "vllm.model_executor.layers.mamba"
-CONVOLUTION = Hook(f"{_MAMBA}.ops.causal_conv1d", "causal_conv1d_update", since="0.28.0")
-MAMBA_SCAN = Hook(f"{_MAMBA}.ops.ssd_combined", "_mamba_chunk_scan_combined_fwd", since="0.28.0")
-MAMBA_STEP = Hook(f"{_MAMBA}.ops.mamba_ssm", "selective_state_update", since="0.28.0")
-CPU_STREAMS = Hook("vllm.v1.worker.cpu.shm", "_StreamPlaceholder", since="0.28.0")
-BATCH_COPY = Hook("vllm.v1.simple_kv_offload.cuda_mem_ops", "_resolve_batch_memcpy", since="0.28.0")
-OFFLOADING_HANDLER = Hook("vllm.v1.kv_offload.cpu.gpu_worker", "SingleDirectionOffloadingHandler", since="0.28.0")
-OFFLOADING_WORKER = Hook("vllm.v1.kv_offload.cpu.spec", "CPUOffloadingSpec.create_worker", since="0.28.0")
-
-# In CPU mode these are told that the platform is a GPU.
-HYBRID_MODULES = {
-    CONVOLUTION.module,
-    MAMBA_SCAN.module,
-    MAMBA_STEP.module,
-    f"{_MAMBA}.ops.ssu_dispatch",
-    f"{_MAMBA}.short_conv",
-}
-OFFLOADING_SPEC = OFFLOADING_WORKER.module
-
-
-def hooks_of(version: str) -> list[Hook]:
-    return [each for each in globals().values() if isinstance(each, Hook) and each.is_expected_in(version)]
 
 
 def as_batch_copy(module: Any, function: Any) -> Any:
@@ -149,14 +85,19 @@ def has_prefill_checkpoints() -> bool:
     return "get_cache_checkpoint_alignment" in vars(ShortConv)
 
 
-def prefill_checkpoint(plan: Any, block_size: int, start: int, end: int) -> tuple[int, int]:
-    """Where in this chunk the worker saves a state, or 0, and in which column of the block table."""
+def prefill_checkpoint(
+    step: Any, name: str, span: range, group: int, table: list[int], plan: Any, block_size: int
+) -> tuple[int, int]:
+    """Where in a request's chunk the worker saves a state, or 0, and in which block."""
+    if hasattr(step, "mamba_prefill_checkpoints"):  # from 0.36.0 the scheduler decides
+        offset, block = (step.mamba_prefill_checkpoints or {}).get(group, {}).get(name, (0, 0))
+        return offset, block
     from vllm.model_executor.layers.mamba.checkpoint import compute_mamba_prefill_checkpoints
 
     [offset], [column] = compute_mamba_prefill_checkpoints(
-        [end], [end - start], plan.hash_block_size, block_size, 1, plan.cache_hit_alignment_tokens, 0
+        [span.stop], [len(span)], plan.hash_block_size, block_size, 1, plan.cache_hit_alignment_tokens, 0
     )
-    return offset, column
+    return offset, table[column] if offset else 0
 
 
 def call_planner(config: Any, stages: list[dict[str, Any]], memory: list[int]) -> Any:
@@ -166,9 +107,13 @@ def call_planner(config: Any, stages: list[dict[str, Any]], memory: list[int]) -
 
     if hasattr(managers, "register_all_kvcache_specs"):
         managers.register_all_kvcache_specs(config)
-    if hasattr(core, "get_global_kv_cache_groups"):
-        return core.get_kv_cache_configs(config, stages, memory, core.get_global_kv_cache_groups(config, stages))
-    return core.get_kv_cache_configs(config, stages, memory)
+    if not hasattr(core, "get_global_kv_cache_groups"):
+        return core.get_kv_cache_configs(config, stages, memory)
+    groups = core.get_global_kv_cache_groups(config, stages)
+    if hasattr(core, "get_kv_cache_configs"):
+        return core.get_kv_cache_configs(config, stages, memory, groups)
+    _schedulers_plan, workers_plans = core.plan_kv_cache(config, stages, memory, groups)
+    return workers_plans
 
 
 _HOMES = {

@@ -1,5 +1,6 @@
 """What an arm's processes report to the host. Each event is written at once, so that it survives a crash."""
 
+import functools
 import json
 import os
 from typing import Any, Literal, NamedTuple
@@ -23,6 +24,12 @@ def emit(event: tuple[Any, ...]) -> None:
         os.write(descriptor, line.encode())
     finally:
         os.close(descriptor)
+
+
+@functools.lru_cache(maxsize=None, typed=True)
+def disclose(event: tuple[Any, ...]) -> None:
+    """Report it once from each process."""
+    emit(event)
 
 
 def record(name: str, value: Any) -> None:
@@ -141,6 +148,10 @@ class ChildExited(NamedTuple):
 
 
 # What the workbook changed, or failed at
+
+
+class SeamUsed(NamedTuple):
+    name: str
 
 
 class StandInUsed(NamedTuple):

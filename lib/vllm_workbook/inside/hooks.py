@@ -1,4 +1,4 @@
-"""Ways to get at vLLM's code without editing it or importing it early."""
+"""Ways to get at code without editing it or importing it early. vLLM, torch and Triton go through `replace`."""
 
 import functools
 import importlib.abc
@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
 
-from .compat import Hook
 from .events import HookFailed, emit
 
 
@@ -37,13 +36,13 @@ def wrap(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
 
 
 class _AfterImport(importlib.abc.MetaPathFinder):
-    def __init__(self, name: str, callback: Callable[[ModuleType], None]) -> None:
-        self.name, self.callback = name, callback
+    def __init__(self) -> None:
+        self.callbacks: dict[str, list[Callable[[ModuleType], None]]] = {}
 
     def find_spec(
         self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> importlib.machinery.ModuleSpec | None:
-        if fullname != self.name:
+        if fullname not in self.callbacks:
             return None
         later_finders = sys.meta_path[sys.meta_path.index(self) + 1 :]
         spec = next(filter(None, (finder.find_spec(fullname, path, target) for finder in later_finders)), None)
@@ -52,41 +51,28 @@ class _AfterImport(importlib.abc.MetaPathFinder):
             @wrap(spec.loader, "exec_module")
             def _(execute: Callable[[ModuleType], None], module: ModuleType) -> None:
                 execute(module)
-                self.call_back(module)
+                for callback in self.callbacks[fullname]:
+                    _call_back(callback, module)
 
         return spec
 
-    def call_back(self, module: ModuleType) -> None:
-        """A hook that fails must not look like a vLLM that cannot be imported."""
-        try:
-            self.callback(module)
-        except Exception as error:
-            emit(HookFailed(f"{self.name} ({type(error).__name__}: {error})"))
+
+_finder = _AfterImport()
+
+
+def _call_back(callback: Callable[[ModuleType], None], module: ModuleType) -> None:
+    """A hook that fails must not look like a vLLM that cannot be imported."""
+    try:
+        callback(module)
+    except Exception as error:
+        emit(HookFailed(f"{module.__name__} ({type(error).__name__}: {error})"))
 
 
 def when_imported(name: str, callback: Callable[[ModuleType], None]) -> None:
     """Call back with the module, now or once something imports it."""
-    hook = _AfterImport(name, callback)
     if name in sys.modules:
-        hook.call_back(sys.modules[name])
-    else:
-        sys.meta_path.insert(0, hook)
-
-
-attached: set[Hook] = set()
-
-
-def attach(hook: Hook, change: Callable[[ModuleType], None], failure: Callable[[str], tuple[str]] = HookFailed) -> None:
-    """Make a change to the hook's module once it is imported. If its target has moved, report a `failure`."""
-
-    def change_if_there(module: ModuleType) -> None:
-        try:
-            functools.reduce(getattr, hook.target.split("."), module)
-        except AttributeError:
-            if hook.is_expected_in(sys.modules["vllm.version"].__version__):
-                emit(failure(f"{hook}, which this build does not have"))
-            return
-        change(module)
-        attached.add(hook)
-
-    when_imported(hook.module, change_if_there)
+        _call_back(callback, sys.modules[name])
+        return
+    if _finder not in sys.meta_path:
+        sys.meta_path.insert(0, _finder)
+    _finder.callbacks.setdefault(name, []).append(callback)

@@ -9,7 +9,6 @@ from ..inside.events import (
     ChildExited,
     FileBorrowed,
     GpuGuard,
-    HookFailed,
     LineRan,
     Precondition,
     TakenAway,
@@ -119,8 +118,6 @@ def _warning(run: Run, arm: ArmRecord, finding: Finding, question: Question) -> 
         return f"it could not be traced ({untraced.detail})"
     if finding.cause != "passed":
         return ""
-    if hook := run.first(HookFailed):
-        return f"one of the workbook's hooks failed on {hook.detail}"
     if about_the_server := reports.warning(run):
         return about_the_server
     if question.symptom is not None:

@@ -121,7 +121,7 @@ CAUSES = {
     "workbook": Cause(
         Kind.NOT_VLLMS,
         "the workbook's own code failed",
-        "Try a release that it supports, and report this to the workbook, not to vLLM.",
+        "Run `vllm-workbook doctor --vllm BUILD`, and report this to the workbook, not to vLLM.",
     ),
     "aborted": Cause(Kind.NOT_VLLMS, "the run was not carried out", "Remove that obstacle, and run it again."),
     "wrong-build": Cause(

@@ -20,7 +20,7 @@ from ..inside.events import (
 from ..results.output import tidy
 from ..results.run import Run, Sighting
 from . import reports
-from .blame import Question, blame, lost_contact
+from .blame import Question, blame, blame_message, lost_contact
 from .causes import CAUSES, Kind
 from .expectations import Raises, Stalls, WrongAnswer, mismatches
 from .finding import Finding
@@ -28,6 +28,7 @@ from .finding import Finding
 TIMEOUT = "timeout"  # as a script's symptom, means a hang
 _CANNOT_JUDGE = 125
 _SURROUNDINGS = ("cpu-mode", "machine", "workbook")  # these spoil a run even if it carries on
+_MORE_TELLING = ("cpu-mode", "machine", "no-model", "too-large", "no-miniature")  # of why our own code raised
 
 
 def judge_run(run: Run, log: str, question: Question) -> Finding:
@@ -38,13 +39,13 @@ def judge_run(run: Run, log: str, question: Question) -> Finding:
     finding = reports.reconsider(_explain(run, log, question), run, question)
     raised_in_vllm = finding.failure is not None and finding.failure.owner == "vllm"
     finding = replace(finding, called=bool(run.calls) or raised_in_vllm)
+    if (ours := run.first(HookFailed)) and finding.cause not in _MORE_TELLING:
+        return Finding(blame_message(ours.detail, question) or "workbook", ours.detail, finding.failure)
     if CAUSES[finding.cause].kind is Kind.NOT_VLLMS:
         return finding
     finding = _against_symptom(finding, log + reports.responses(run), question)
     if finding.cause == "passed":
         return finding
-    if hook := run.first(HookFailed):
-        return Finding("workbook", f"{finding.detail}, after our hook failed on {hook.detail}", finding.failure)
     if not finding.called and (finding.named or CAUSES[finding.cause].kind is Kind.VLLMS):
         return Finding("not-called", finding.detail, finding.failure)
     return finding

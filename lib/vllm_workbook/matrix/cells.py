@@ -9,7 +9,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..builds.releases import Release
+from ..builds.install import Official
 from ..catalogue.entries import VERDICT_ONLY, defects, find_defect_or_notebook
 from ..catalogue.parameters import declared
 from ..errors import InputError, SetupError
@@ -17,6 +17,7 @@ from ..results.result import Result
 from ..runner.source import Script
 from ..runner.warm import must_start_cold
 from ..system.lifetime import dies_with_us
+from .commits import Commit
 
 FINISHED = "logs/finished"  # among what a later run replaces, so it never outlives its result
 
@@ -69,7 +70,7 @@ def _subject(name: str, symptom: str | None, flags: tuple[str, ...]) -> Subject:
 @dataclass(frozen=True)
 class Cell:
     subject: Subject
-    release: Release
+    release: Official | Commit
     out: Path
     build: str = ""  # what to run in place of the release itself
     column: str = ""  # what its folder is then called
@@ -118,6 +119,8 @@ class Cell:
         facts = [self.subject.command[2:], self.subject.source, importlib.metadata.version("vllm-workbook")]
         if must_start_cold():
             facts.append("cold")
+        if self.build:
+            facts.append(self.build)
         return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
 
     def _same_neighbours(self) -> bool:

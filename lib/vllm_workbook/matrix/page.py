@@ -1,7 +1,8 @@
-"""matrix.csv, and the page with the heat map."""
+"""matrix.csv, matrix.json, and the page with the heat map."""
 
 import csv
 import io
+import json
 
 from ..catalogue.release_map import COLUMNS
 from ..report.cards import templates
@@ -13,6 +14,7 @@ from .grid import Grid
 def write_matrix(grid: Grid, names: list[str], releases: list[str], command: str) -> None:
     """Cells that have not run yet are left out of the table, and blank on the page."""
     clean, cells = redactor(grid.out), {}
+    caveats = list(map(clean, grid.caveats))
     for (name, release), result in grid.results.items():
         page = f"{release}/{name}/report.html"
         link = page if result.defect and (grid.out / page).exists() else ""
@@ -25,7 +27,17 @@ def write_matrix(grid: Grid, names: list[str], releases: list[str], command: str
     html = (
         templates()
         .get_template("matrix.html")
-        .render(names=names, releases=releases, cells=cells, keys=keys, devices=devices, command=clean(command))
+        .render(
+            names=names,
+            releases=releases,
+            cells=cells,
+            keys=keys,
+            devices=devices,
+            command=clean(command),
+            caveats=caveats,
+        )
     )
     write_atomically(grid.out / "matrix.csv", table.getvalue())
+    rows = [dict(zip(COLUMNS, [*key, cells[key]["verdict"]], strict=True)) for key in keys]
+    write_atomically(grid.out / "matrix.json", json.dumps({"format": 1, "cells": rows, "caveats": caveats}, indent=1))
     write_atomically(grid.out / "matrix.html", html)

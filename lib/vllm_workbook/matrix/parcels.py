@@ -20,6 +20,7 @@ class Parcel:
     cell: Cell
     files: Files  # a script or a notebook, and the small files beside it
     diff: bytes = b""  # what makes the cell's build from its release
+    requirements: tuple[str, ...] = ()  # and what that needs besides
 
     def run(self) -> Files:
         """On the other machine. Its release is installed there if need be, and stays in that machine's cache."""
@@ -32,9 +33,10 @@ class Parcel:
                 verb, _, *options = subject.command
                 subject = replace(subject, command=(verb, str(inputs / subject.file.name), *options))
             (diff := Path(scratch, "fork.diff")).write_bytes(self.diff)
-            cell = Cell(
-                subject, self.cell.release, Path(scratch, "out"), f"{self.cell.release}+{diff}" if self.diff else ""
-            )
+            (requirements := Path(scratch, "requirements.txt")).write_text("\n".join(self.requirements))
+            amendments = [str(file) for file in (requirements, diff) if file.stat().st_size]
+            build = "+".join([str(self.cell.release), *amendments]) if amendments else ""
+            cell = Cell(subject, self.cell.release, Path(scratch, "out"), build)
             with contextlib.chdir(inputs):
                 cell.run()
             paths = [path for path in cell.folder.rglob("*") if path.is_file()]

@@ -30,4 +30,6 @@ def find_change(items: Sequence[T], ask: Callable[[T], str | None]) -> tuple[T, 
 
 
 def _from_the_middle(low: int, high: int) -> list[int]:
-    return sorted(range(low + 1, high), key=lambda index: abs(2 * index - low - high))
+    """Those that cannot be judged come in stretches, so it first steps away from the middle in growing strides."""
+    middle = (low + high) // 2
+    return sorted(range(low + 1, high), key=lambda index: (abs(index - middle).bit_count() > 1, abs(index - middle)))

@@ -4,11 +4,10 @@ import contextlib
 import hashlib
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ..builds.install import NEEDED_BYTES, READY, build_folder, install, is_installed
-from ..builds.releases import Release
+from ..builds.install import NEEDED_BYTES, READY, Official, build_folder, install, is_installed
 from ..errors import InputError
 from ..system.files import file_sizes
 from ..system.locations import cache_folder, cache_root
@@ -26,22 +25,23 @@ class TemporaryBuilds:
         self._downloads = cache_root() / "loans" / hashlib.sha256(bytes(owner)).hexdigest()[:16]
         self._budget = gigabytes * 1e9
 
-    def check(self, releases: list[Release]) -> None:
+    def check(self, releases: Sequence[Official]) -> None:
         missing = [release for release in releases if not is_installed(release)]
         if missing and self._budget < NEEDED_BYTES:
             need = f"{NEEDED_BYTES / 1e9:.0f} GB"
             raise InputError(f"vLLM {missing[0]} is not installed and takes up to {need}, which is more than --disk.")
 
     @contextlib.contextmanager
-    def build(self, release: Release) -> Iterator[None]:
+    def build(self, release: Official) -> Iterator[None]:
+        """It stays until another is needed, since neighbouring commits borrow from one release."""
         if not is_installed(release):
+            self.check([release])
             self._make_room()
         try:
             install(release, self._downloads)
             yield
         finally:
             let_go(build_folder(release).name)
-        self._remove_builds()  # not after an interruption: the run that resumes will want it
 
     def settle(self) -> None:
         self._remove_builds()

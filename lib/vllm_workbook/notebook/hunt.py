@@ -63,7 +63,8 @@ def hunt(
         for each in record.findings
     ]
     shown = [cards.table(rows, record.headline) if rows else cards.note(f"{record.headline}.")]
-    card = cards.joined([*shown, *map(cards.note, record.caveats), cards.link("Open", os.path.relpath(folder / PAGE))])
+    shown += map(cards.note, record.caveats + record.not_searched)
+    card = cards.joined([*shown, cards.link("Open", os.path.relpath(folder / PAGE))])
     return Hunted(card.text, card.html, record.findings, record.workloads, folder)
 
 
@@ -79,13 +80,15 @@ def _run(words: list[str]) -> None:
         process_group=0,
     ) as command:
         assert command.stderr is not None
-        line = ""
+        line, has_error = "", False
         try:
             for line in command.stderr:
                 print(line, end="")
+                has_error = has_error or line.startswith(("Error: ", "Traceback"))
         except KeyboardInterrupt:
             command.send_signal(signal.SIGINT)
             command.communicate()
             raise
-    if command.returncode not in (0, 1):
+    # 125 with no error is a hunt that ended, and whose result says what it could not do.
+    if command.returncode not in (0, 1, 125) or has_error:
         raise (InputError if command.returncode == 2 else SetupError)(line.strip().removeprefix("Error: "))

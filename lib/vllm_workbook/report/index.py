@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ..results.redact import redact_tree, redactor
-from ..results.summary import PAGE, Entry, save_summary
+from ..results.summary import PAGE, Entry, caveats_in, save_summary
 from ..system.files import write_atomically
 from .cards import templates
 
@@ -17,4 +17,4 @@ def write_index(out: Path, entries: list[Entry]) -> None:
 
 
 def index_html(entries: list[Entry]) -> str:
-    return templates().get_template("index.html").render(entries=entries)
+    return templates().get_template("index.html").render(entries=entries, caveats=caveats_in(entries))

@@ -20,6 +20,7 @@ class Finding(BaseModel):
     sentence: str
     detail: str  # what the real engine did, or why it is not confirmed
     device: str = ""  # of the real engine
+    is_judged: bool = True  # false if the real engine could not tell
 
 
 class Hunt(BaseModel):
@@ -36,6 +37,15 @@ class Hunt(BaseModel):
     findings: list[Finding] = []
     tried: dict[str, int] = {}  # how many workloads had each model, setting and feature
     caveats: list[str] = []
+    not_searched: list[str] = []
+    has_failed: bool = False  # whether the workbook failed at a part of the search
+
+    @property
+    def status(self) -> int:
+        if self.blamed:
+            return 1
+        is_open = any(not each.is_judged and not (self.patches and each.on_stock) for each in self.findings)
+        return 125 if self.has_failed or is_open else 0
 
     @property
     def blamed(self) -> list[Finding]:
@@ -46,7 +56,8 @@ class Hunt(BaseModel):
     def headline(self) -> str:
         count = len(self.blamed)
         findings = "No finding is" if count == 0 else "1 finding is" if count == 1 else f"{count} findings are"
-        return f"{findings} confirmed and new with the patch" if self.patches else f"{findings} confirmed"
+        headline = f"{findings} confirmed and new with the patch" if self.patches else f"{findings} confirmed"
+        return f"{headline}, but a part of the hunt could not run" if self.status == 125 else headline
 
     def save(self, out: Path) -> None:
         write_atomically(out / FILE, self.model_dump_json(indent=1) + "\n")

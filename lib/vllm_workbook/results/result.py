@@ -171,8 +171,9 @@ class Changes(BaseModel):
 class Rebuild(BaseModel):
     """What makes a build again on another machine."""
 
-    release: str
-    diffs: list[str] = []  # to lay over it in order, by their paths in the result folder
+    release: str  # or the commit of one of upstream's wheels
+    sha256: str = ""  # of a commit's wheel
+    diffs: list[str] = []  # to lay over it in order, by their paths in the result folder; one may list requirements
     commit: str = ""  # of a checkout, in words
     subject: str = ""  # of that commit, if it is the whole fix
     missing: str = ""  # what these do not bring back

@@ -6,6 +6,7 @@ from pydantic import BaseModel, TypeAdapter
 
 from ..errors import InputError
 from ..system.files import write_atomically
+from .caveats import gathered
 from .result import Result, Verdict
 
 FILE, PAGE = "summary.json", "index.html"
@@ -20,6 +21,7 @@ class Entry(BaseModel):
     title: str = ""
     why_cpu: str = ""
     folder: str = ""  # beside this file; empty if the run left none
+    caveats: list[str] = []
 
     @classmethod
     def of(cls, result: Result, folder: Path, vllm: str) -> "Entry":
@@ -36,7 +38,12 @@ class Entry(BaseModel):
             title=result.title,
             why_cpu=why_cpu,
             folder=folder.name,
+            caveats=result.caveats,
         )
+
+
+def caveats_in(entries: list[Entry]) -> list[str]:
+    return gathered((entry.defect, entry.caveats) for entry in entries)
 
 
 _ENTRIES = TypeAdapter(list[Entry])

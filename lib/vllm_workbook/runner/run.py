@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..builds.build import Build
-from ..inside.observe.order import BEGINNINGS
+from ..inside.order import BEGINNINGS
 from ..inside.settings import engine_arguments
 from ..results.failures import Failure
 from ..results.run import Run, Sighting

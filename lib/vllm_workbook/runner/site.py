@@ -9,11 +9,13 @@ from pathlib import Path
 import platformdirs
 
 from ..builds.build import Build
+from ..builds.extras import added_packages
 from ..builds.overlay import lay_overlay
+from ..builds.support import misfits
 from ..inside import settings
 from ..inside.engine.tracer import TRACE_FILE
 from ..inside.events import EVENTS_FILE
-from ..inside.observe.order import Order
+from ..inside.order import ADDED_PACKAGES, Order
 from ..system.locations import PACKAGE, cache_folder, cache_root
 from .devices import Device, compatibility_libraries
 from .job import Job
@@ -63,6 +65,7 @@ def lay_site(site: Path, build: Build, device: Device, for_script: bool) -> None
         statements=build.watched_statements,
         whole_files=list(build.watched_files),
         caches=_caches(),
+        misfits={str(seam): why for seam, why in misfits(build).items()},
     ).save()
     if device.kind == "cpu":
         plugin = site / "workbook_cpu-0.dist-info"
@@ -128,10 +131,11 @@ def _inherited(dropped: tuple[str, ...]) -> dict[str, str]:
 
 def _ours(build: Build, device: Device, keep_path: bool) -> dict[str, str]:
     own_path = os.environ.get("PYTHONPATH", "").split(os.pathsep) if keep_path else []
+    gained = [str(added_packages(build, build.requirements))] if build.requirements else []
     runtime = cache_folder("runtime", build.key)
     ours = {
         "PATH": os.pathsep.join([str(build.python.parent), os.environ.get("PATH", os.defpath)]),
-        "PYTHONPATH": os.pathsep.join(str(Path(entry).absolute()) for entry in own_path if entry),
+        "PYTHONPATH": os.pathsep.join(str(Path(entry).absolute()) for entry in gained + own_path if entry),
         "PYTHONDONTWRITEBYTECODE": "",
         "PYTHONPYCACHEPREFIX": str(bytecode_folder(build) or ""),
         "PYTHONUNBUFFERED": "1",
@@ -145,6 +149,8 @@ def _ours(build: Build, device: Device, keep_path: bool) -> dict[str, str]:
         "TRITON_CACHE_DIR": str(runtime / "triton"),
         "CUDA_VISIBLE_DEVICES": ",".join(str(gpu.index) for gpu in device.gpus),  # 0.11.0 rejects UUIDs
     }
+    if gained:
+        ours[ADDED_PACKAGES] = gained[0]
     if device.kind == "cuda" and (libraries := compatibility_libraries()):
         # vLLM sets this too, but the loader reads it only when a process starts.
         ours["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, [str(libraries), os.environ.get("LD_LIBRARY_PATH")]))

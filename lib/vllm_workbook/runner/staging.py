@@ -5,11 +5,14 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
 from ..builds.build import Build
 from ..builds.extras import added_packages, check_requirements
 from ..errors import InputError
 from ..inside.miniature.swapping import MINIATURES
-from ..inside.observe.order import ADDED_PACKAGES
+from ..inside.order import ADDED_PACKAGES
 from ..inside.serving.replies import REPLIES
 from ..system.locations import cache_folder
 from .serve_line import read_serve_line
@@ -32,7 +35,9 @@ class Staging:
         check_requirements(self.packages)
 
     def packages_for(self, build: Build) -> Path | None:
-        return added_packages(build, self.packages) if self.packages else None
+        named = {canonicalize_name(Requirement(text).name) for text in self.packages}
+        kept = [pin for pin in build.requirements if canonicalize_name(Requirement(pin).name) not in named]
+        return added_packages(build, [*kept, *self.packages]) if self.packages else None
 
     def laid_over(self, environment: dict[str, str], build: Build) -> dict[str, str]:
         staged = dict(environment)

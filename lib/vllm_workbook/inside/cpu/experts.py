@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from .. import seams
 from .kernels import refuse, tanh_gelu
 
 
@@ -43,7 +44,7 @@ def mix_experts(
     chosen: Tensor,
     already_weighted: bool,
     activation: str,
-    *_: Any,
+    _instruction_set: str,
 ) -> None:
     refuse(other_activation=activation not in _ACTIVATIONS)
     total = torch.zeros(out.shape, dtype=torch.float32)
@@ -56,7 +57,7 @@ def mix_experts(
     out.copy_(total)
 
 
-STAND_INS: dict[str, Callable[..., Any]] = {
-    "cpu_fused_moe": mix_experts,
-    "prepack_moe_weight": lambda weight, packed, *_: packed.copy_(weight),
+STAND_INS: dict[seams.Seam, Callable[..., Any]] = {
+    seams.MIX_EXPERTS: mix_experts,
+    seams.PACK_EXPERTS: lambda weight, packed, _instruction_set: packed.copy_(weight),
 }

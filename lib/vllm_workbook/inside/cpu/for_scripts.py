@@ -1,16 +1,16 @@
 """What a script written for a GPU needs changed to run on CPU. Each change is disclosed."""
 
 import os
+import sys
 from collections.abc import Callable
-from types import ModuleType
 from typing import Any
 
-from .. import compat
-from ..events import CacheCapped, TakenAway
-from ..hooks import attach, wrap
+from .. import seams
+from ..events import CacheCapped, TakenAway, disclose
 from ..process.limits import available_memory
+from ..replacing import instead, replace
 from ..settings import cpu_variables, smallest_block
-from .overrides import disclose, overridden
+from .overrides import overridden
 
 _GPU_BLOCK = 16
 _LEAST_CACHE = 2**28
@@ -23,20 +23,18 @@ def enter_cpu_mode(version: str) -> None:
         if os.environ.get(name) != needed[name]:
             overridden("variable", name, os.environ.get(name), needed[name])
             os.environ[name] = needed[name]
-    attach(compat.ENGINE_CONFIG, _adapt_engines)
+    replace(seams.ENGINE_CONFIG, _adapt_engine)
     if smallest_block("cpu", version) > _GPU_BLOCK:
-        attach(compat.CPU_BLOCK_SIZES, _accept_gpu_blocks)
+        replace(seams.CPU_BLOCK_SIZES, instead(_accept_gpu_blocks))
 
 
-def _adapt_engines(module: ModuleType) -> None:
-    # LLM, AsyncLLM and `vllm serve` all pass through here.
-    @wrap(module.EngineArgs, "create_engine_config")
-    def _(create: Callable[..., Any], arguments: Any, *args: Any, **kwargs: Any) -> Any:
-        _adapt_arguments(arguments)
-        config = create(arguments, *args, **kwargs)
-        if config.cache_config.kv_cache_memory_bytes is None:
-            _size_cache(config)
-        return config
+def _adapt_engine(create: Callable[..., Any], arguments: Any, *args: Any, **kwargs: Any) -> Any:
+    """LLM, AsyncLLM and `vllm serve` all pass through here."""
+    _adapt_arguments(arguments)
+    config = create(arguments, *args, **kwargs)
+    if config.cache_config.kv_cache_memory_bytes is None:
+        _size_cache(config)
+    return config
 
 
 def _adapt_arguments(arguments: Any) -> None:
@@ -79,11 +77,6 @@ def _size_cache(config: Any) -> None:
         overridden("block count")
 
 
-def _accept_gpu_blocks(module: ModuleType) -> None:
-    """From 0.29.0 the compiled kernel needs multiples of 32. Its stand-in does not."""
-
-    def sizes(*_: Any, **__: Any) -> list[Any]:
-        overridden("block multiples", _GPU_BLOCK)
-        return [module.MultipleOf(_GPU_BLOCK)]
-
-    module.CPUAttentionBackend.get_supported_kernel_block_sizes = staticmethod(sizes)
+def _accept_gpu_blocks(kv_cache_spec: Any = None) -> list[Any]:
+    """From 0.29.0 the compiled kernel needs multiples of 32. Its stand-in does not, whatever the layer."""
+    return [sys.modules[seams.CPU_BLOCK_SIZES.modules[0]].MultipleOf(_GPU_BLOCK)]

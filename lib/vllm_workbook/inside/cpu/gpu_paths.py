@@ -1,89 +1,72 @@
 """Keeps CPU mode on the paths that a GPU takes: async scheduling, and hybrids with checkpoints and draft tokens."""
 
+import functools
 import importlib
 import os
-import sys
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from .. import compat
-from ..hooks import attach, wrap
+from .. import seams
+from ..compat import RUNS_TRITON_ON_CPU, at_least
+from ..hooks import when_imported
+from ..order import order
+from ..replacing import calling_module, replace, require
+from ..seams import Part, Seam
 from .overrides import overridden
 
-_CPU_OPS = "vllm.model_executor.layers.mamba.ops.cpu"
+_TOLD_OF_A_GPU = {seam.modules[0] for seam in seams.ON_THE_GPU_PATH}
+_CACHED, _DRAFTS = "block_idx_last_scheduled_token", "num_accepted_tokens"
+# Each GPU kernel, its CPU version, and the options which that ignores or refuses.
+_KERNELS = [
+    (seams.CONVOLVE_CHUNK, seams.CPU_CONVOLVE_CHUNK, (_CACHED,)),
+    (seams.CONVOLVE_STEP, seams.CPU_CONVOLVE_STEP, (_CACHED, _DRAFTS)),
+    (seams.MAMBA_SCAN, seams.CPU_MAMBA_SCAN, ("return_intermediate_states",)),
+    (seams.MAMBA_STEP, seams.CPU_MAMBA_STEP, (_DRAFTS,)),
+]
 
 
 def install() -> None:
-    attach(compat.CPU_CONFIG, _keep_async_scheduling)
-    attach(compat.IS_CPU, _answer_as_a_gpu)
-    attach(compat.CONVOLUTION, _choose_convolutions)
-    attach(compat.MAMBA_SCAN, _choose_scan)
-    attach(compat.MAMBA_STEP, _choose_step)
+    replace(seams.CPU_CONFIG, _keep_async_scheduling)
+    replace(seams.IS_CPU, _answer_as_a_gpu)
+    replace(seams.IS_CUDA_ALIKE, _let_the_tier_start)
+    for kernel in _KERNELS:
+        when_imported(kernel[0].modules[0], functools.partial(_prefer_cpu_version, *kernel))
 
 
-def _has_interpreter() -> bool:
-    return os.environ.get("TRITON_INTERPRET") == "1"
+def has_interpreter() -> bool:
+    return os.environ.get("TRITON_INTERPRET") == "1" and at_least(order.version, RUNS_TRITON_ON_CPU)
 
 
-def _keep_async_scheduling(module: ModuleType) -> None:
+def _keep_async_scheduling(check: Callable[..., None], platform: Any, config: Any) -> None:
     """vLLM has decided as it would for a GPU by now. Its CPU platform would then turn it off."""
-    check = module.CpuPlatform.check_and_update_config.__func__
-
-    def check_and_keep(platform: Any, config: Any) -> None:
-        wanted, caches = config.scheduler_config.async_scheduling, config.cache_config.enable_prefix_caching
-        check(platform, config)
-        if caches and not config.cache_config.enable_prefix_caching:
-            overridden("no prefix caching")
-        if wanted and not config.scheduler_config.async_scheduling:
-            overridden("async scheduling")
-            config.scheduler_config.async_scheduling = True
-
-    module.CpuPlatform.check_and_update_config = classmethod(check_and_keep)
+    wanted, caches = config.scheduler_config.async_scheduling, config.cache_config.enable_prefix_caching
+    check(platform, config)
+    if caches and not config.cache_config.enable_prefix_caching:
+        overridden("no prefix caching")
+    if wanted and not config.scheduler_config.async_scheduling:
+        overridden("async scheduling")
+        config.scheduler_config.async_scheduling = True
 
 
-def _answer_as_a_gpu(module: ModuleType) -> None:
+def _answer_as_a_gpu(is_cpu: Callable[..., bool], platform: Any) -> bool:
     """Only to the modules that would otherwise leave out a GPU's logic. Their own code then runs, patches included."""
-    is_cpu, is_cuda_alike = module.Platform.is_cpu, module.Platform.is_cuda_alike
-
-    def asks_about_cpu(platform: Any) -> bool:
-        caller = sys._getframe(1).f_globals.get("__name__")
-        return not (caller in compat.HYBRID_MODULES and _has_interpreter()) and bool(is_cpu(platform))
-
-    def asks_about_cuda(platform: Any) -> bool:
-        if sys._getframe(1).f_globals.get("__name__") == compat.OFFLOADING_SPEC:
-            overridden("offloading")
-            return True
-        return bool(is_cuda_alike(platform))
-
-    module.Platform.is_cpu, module.Platform.is_cuda_alike = asks_about_cpu, asks_about_cuda
+    return not (calling_module() in _TOLD_OF_A_GPU and has_interpreter()) and bool(is_cpu(platform))
 
 
-def _prefer_cpu_version(module: ModuleType, name: str, cpu_version: str, unless_given: tuple[str, ...]) -> None:
-    """The CPU's version is far quicker than the interpreter, but ignores or refuses the options in `unless_given`."""
-    if not _has_interpreter():
-        return
-    home, _, function = f"{_CPU_OPS}.{cpu_version}".rpartition(".")
+def _let_the_tier_start(is_cuda_alike: Callable[..., bool], platform: Any) -> bool:
+    return calling_module() in seams.OFFLOADING_WORKER.modules or bool(is_cuda_alike(platform))
 
-    @wrap(module, name)
+
+def _prefer_cpu_version(kernel: Seam, cpu_version: Seam, unless_given: tuple[str, ...], _: ModuleType) -> None:
+    """The CPU's version is far quicker than the interpreter."""
+
     def choose(gpu_version: Callable[..., Any], *args: Any, **options: Any) -> Any:
+        require(Part.HYBRIDS)
         if all(options.get(option) is None or options[option] is False for option in unless_given):
-            return getattr(importlib.import_module(home), function)(*args, **options)
-        overridden("hybrid kernel", name)
+            return getattr(importlib.import_module(cpu_version.modules[0]), cpu_version.name)(*args, **options)
+        overridden("hybrid kernel", kernel.name)
         return gpu_version(*args, **options)
 
-
-def _choose_convolutions(module: ModuleType) -> None:
-    cached, drafts = "block_idx_last_scheduled_token", "num_accepted_tokens"
-    _prefer_cpu_version(module, "causal_conv1d_fn", "causal_conv1d.causal_conv1d_fn_cpu", (cached,))
-    _prefer_cpu_version(module, "causal_conv1d_update", "causal_conv1d.causal_conv1d_update_cpu", (cached, drafts))
-
-
-def _choose_scan(module: ModuleType) -> None:
-    name = "_mamba_chunk_scan_combined_fwd"
-    _prefer_cpu_version(module, name, f"mamba_ssm.{name}_cpu", ("return_intermediate_states",))
-
-
-def _choose_step(module: ModuleType) -> None:
-    name = "selective_state_update"
-    _prefer_cpu_version(module, name, f"mamba_ssm.{name}", ("num_accepted_tokens",))
+    if has_interpreter():
+        replace(kernel, choose)

@@ -11,35 +11,24 @@ from typing import Any
 
 import numpy
 
-_OPERATORS = {
-    "__add__": operator.add,
-    "__radd__": operator.add,
-    "__sub__": operator.sub,
-    "__mul__": operator.mul,
-    "__rmul__": operator.mul,
-    "__lt__": operator.lt,
-    "__le__": operator.le,
-    "__gt__": operator.gt,
-    "__ge__": operator.ge,
-    "__eq__": operator.eq,
-    "__ne__": operator.ne,
-}
+from .. import seams
+from ..replacing import Replacement, replace
+
 _INDICES = ("int32", "int64")
 
 
 def speed_up(interpreter: ModuleType) -> None:
-    tensor = interpreter.tl.core.tensor
-    for name, operation in _OPERATORS.items():
-        setattr(tensor, name, _with_shortcut(interpreter, getattr(tensor, name), operation))
-    interpreter.tl.load = _plain_load(interpreter, interpreter.tl.load)
+    for name, seam in seams.OPERATORS.items():
+        replace(seam, _with_shortcut(interpreter, getattr(operator, name.removeprefix("r"))))  # those commute
+    replace(seams.LOAD, _plain_load(interpreter))
 
 
-def _plain_load(interpreter: ModuleType, triton_way: Callable[..., Any]) -> Callable[..., Any]:
+def _plain_load(interpreter: ModuleType) -> Replacement:
     """A load of indices with no mask still goes through the interpreter's own read. Only the type checks are saved."""
     tensor, builder = interpreter.tl.core.tensor, interpreter.interpreter_builder
     result_types: dict[str, Any] = {}
 
-    def load(pointer: Any, *args: Any, **options: Any) -> Any:
+    def load(triton_way: Callable[..., Any], pointer: Any, *args: Any, **options: Any) -> Any:
         is_plain = type(pointer) is tensor and not args and not options
         if is_plain and (kind := result_types.get(pointer.type.name)):
             return tensor(builder.create_load(pointer.handle, None, None, False), kind)
@@ -51,11 +40,11 @@ def _plain_load(interpreter: ModuleType, triton_way: Callable[..., Any]) -> Call
     return load
 
 
-def _with_shortcut(interpreter: ModuleType, triton_way: Callable[..., Any], operation: Any) -> Callable[..., Any]:
+def _with_shortcut(interpreter: ModuleType, operation: Any) -> Replacement:
     tensor, constexpr, handle = interpreter.tl.core.tensor, interpreter.tl.core.constexpr, interpreter.TensorHandle
     known: dict[tuple[str, str], Any] = {}  # the numpy operation and Triton's result, or None for no shortcut
 
-    def compute(left: Any, right: Any, **options: Any) -> Any:
+    def compute(triton_way: Callable[..., Any], left: Any, right: Any, **options: Any) -> Any:
         value = right.value if type(right) is constexpr else right
         if type(value) is tensor:
             key, data = (left.type.name, value.type.name), value.handle.data

@@ -11,6 +11,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from .. import seams
+
 
 def refuse(**features: object) -> None:
     if used := [name for name, value in features.items() if value]:
@@ -23,9 +25,19 @@ def map_slots(starts: Tensor, positions: Tensor, block_table: Tensor, slots: Ten
         slots[first:last] = block_table[row, where // block_size].long() * block_size + where % block_size
 
 
-def store(key: Tensor, value: Tensor, keys: Tensor, values: Tensor, slots: Tensor, *_: Any) -> None:
+def store(
+    key: Tensor,
+    value: Tensor,
+    keys: Tensor,
+    values: Tensor,
+    slots: Tensor,
+    _instruction_set: str = "",
+    _fp8_key_scale: float = 1,
+    _fp8_value_scale: float = 1,
+    cache_type: str = "auto",
+) -> None:
     """Write tokens into caches of shape (block, head, position, channel)."""
-    refuse(quantised_cache=keys.dtype != key.dtype)
+    refuse(quantised_cache=keys.dtype != key.dtype or "fp8" in cache_type)
     block_size = keys.shape[2]
     # One by one, so that the later of two writes to a slot always wins. Padding has slot -1.
     for token, slot in enumerate(slots.tolist()):
@@ -51,9 +63,11 @@ def attend(
     _schedule: Tensor | None = None,
     sinks: Tensor | None = None,
     causal_by_request: Tensor | None = None,
-    *_: Any,
+    _fp8_key_scale: float = 1,
+    _fp8_value_scale: float = 1,
+    cache_type: str = "auto",
 ) -> None:
-    refuse(dynamic_causality=causal_by_request is not None)
+    refuse(dynamic_causality=causal_by_request is not None, quantised_cache="fp8" in cache_type)
     block_size, bounds = keys.shape[2], starts.tolist()
     for row, length in enumerate(lengths.tolist()):
         first, last = bounds[row : row + 2]
@@ -102,12 +116,22 @@ def attend_to_latents(
 
 
 def convolve_one_token(
-    x: Tensor, states: Tensor, weight: Tensor, bias: Tensor | None, activation: str | None, rows: Tensor, *_: Any
+    x: Tensor,
+    states: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    activation: str | None,
+    rows: Tensor,
+    _starts: Tensor | None,
+    padding_row: int,
 ) -> Tensor:
     """Advance each request's short causal convolution. `states` is (row, channel, past token)."""
     refuse(several_tokens_per_request=x.dim() != 2 or len(x) != rows.numel())
-    output, past = torch.empty_like(x), weight.shape[1] - 1
+    refuse(other_activation=activation not in (None, "silu", "swish"))
+    output, past = x.clone(), weight.shape[1] - 1
     for request, row in enumerate(rows.flatten().tolist()):
+        if row == padding_row:
+            continue
         recent = torch.column_stack([states[row, :, :past].float(), x[request].float()])
         states[row, :, :past] = recent[:, 1:]
         mixed = torch.einsum("ct,ct->c", recent, weight.float())
@@ -140,21 +164,34 @@ def sample(logits: Tensor, seeds: Tensor) -> Tensor:
     return torch.cat([torch.multinomial(row, 1, generator=torch.Generator().manual_seed(seed)) for row, seed in rows])
 
 
-STAND_INS: dict[str, Callable[..., Any]] = {
-    "compute_slot_mapping_kernel_impl": map_slots,
-    "cpu_attn_reshape_and_cache": store,
-    "cpu_attention_with_kv_cache": attend,
-    "causal_conv1d_update_cpu_vec": convolve_one_token,
-    "greedy_argmax": lambda logits: logits.argmax(-1).view(-1),
-    "fused_gumbel_argmax": sample,
-    "silu_and_mul": _gated(functional.silu),
-    "gelu_and_mul": _gated(functional.gelu),
-    "gelu_tanh_and_mul": _gated(tanh_gelu),
-    "gelu_new": _plain(tanh_gelu),
-    "gelu_fast": _plain(tanh_gelu),
-    "gelu_quick": _plain(lambda x: x * torch.sigmoid(1.702 * x)),
-    "mla_decode_kvcache": attend_to_latents,
+def keep_likeliest(logits: Tensor, k: Tensor | None, p: Tensor | None) -> None:
+    """Mask all but each row's top k, and then all but the top p of those. A tie with the k-th stays."""
+    ranked, tokens = logits.sort(dim=-1, descending=True)
+    if k is not None:
+        last = ranked.gather(1, k.long().clamp(max=ranked.shape[1]).unsqueeze(1) - 1)
+        ranked = ranked.masked_fill(ranked < last, -torch.inf)
+    if p is not None:
+        shares, enough = ranked.softmax(-1), p.unsqueeze(1)
+        ranked = ranked.masked_fill((shares.cumsum(-1) - shares >= enough) & (enough < 1), -torch.inf)
+    logits.scatter_(1, tokens, ranked)
+
+
+STAND_INS: dict[seams.Seam, Callable[..., Any]] = {
+    seams.MAP_SLOTS: map_slots,
+    seams.STORE: store,
+    seams.ATTEND: attend,
+    seams.ATTEND_TO_LATENTS: attend_to_latents,
+    seams.CONVOLVE_TOKEN: convolve_one_token,
+    seams.ARGMAX: lambda logits: logits.argmax(-1).view(-1),
+    seams.SAMPLE: sample,
+    seams.CPU_TOP_K: keep_likeliest,
+    seams.ACTIVATIONS["silu_and_mul"]: _gated(functional.silu),
+    seams.ACTIVATIONS["gelu_and_mul"]: _gated(functional.gelu),
+    seams.ACTIVATIONS["gelu_tanh_and_mul"]: _gated(tanh_gelu),
+    seams.ACTIVATIONS["gelu_new"]: _plain(tanh_gelu),
+    seams.ACTIVATIONS["gelu_fast"]: _plain(tanh_gelu),
+    seams.ACTIVATIONS["gelu_quick"]: _plain(lambda x: x * torch.sigmoid(1.702 * x)),
     # These two only tune the compiled kernels: NUMA binding, and how threads share the work.
-    "init_cpu_memory_env": lambda *_: None,
-    "get_scheduler_metadata": lambda *_: torch.empty(0),
+    seams.BIND_MEMORY: lambda _nodes: None,
+    seams.SHARE_WORK: lambda *_shape_of_the_batch: torch.empty(0),
 }

@@ -7,9 +7,8 @@ from torch import Tensor
 from vllm.attention.backends.abstract import AttentionBackend, AttentionImpl
 from vllm.v1.attention.backends.utils import AttentionMetadataBuilder, CommonAttentionMetadata
 
-from ..events import StandInUsed
+from ..events import StandInUsed, disclose
 from . import kernels
-from .overrides import disclose
 
 
 class Builder(AttentionMetadataBuilder):  # type: ignore[misc]

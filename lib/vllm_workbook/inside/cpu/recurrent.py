@@ -1,14 +1,13 @@
 """Stand-ins for the kernels of Mamba and gated-delta layers, written as their token-by-token definitions."""
 
 from collections.abc import Callable
-from types import ModuleType
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..hooks import wrap
+from .. import seams
 from .kernels import refuse
 
 
@@ -36,8 +35,10 @@ def mamba_prefill(
     d: Tensor,
     gate: Any,
     starts: Tensor,
+    chunk_states: Tensor | None = None,
+    _chunk_starts: Tensor | None = None,
 ) -> None:
-    refuse(output_gate=gate is not None)
+    refuse(output_gate=gate is not None, mamba_prefix_caching=chunk_states is not None)
     a, d = a.view(-1, 1, 1), d.view(len(a), -1)
     for state, span in zip(states, _spans(starts), strict=True):
         for token in span:
@@ -57,15 +58,17 @@ def mamba_decode(
     softplus: bool,
     sources: Tensor,
     targets: Tensor | None,
-    _null_row: int,
+    null_row: int,
     out: Tensor,
     accepted: Any,
-    *_: Any,
+    _starts: Tensor | None,
 ) -> None:
-    refuse(speculative_tokens=accepted is not None)
+    refuse(speculative_tokens=accepted is not None, several_tokens_per_request=len(x) != len(sources))
     dt = functional.softplus(dt.float() + dt_bias) if softplus else dt.float() + dt_bias
     rows = zip(sources.flatten().tolist(), (sources if targets is None else targets).flatten().tolist(), strict=True)
     for token, (source, target) in enumerate(rows):
+        if source == null_row:
+            continue
         states[target] = states[source]
         out[token] = _mamba_token(states[target], x[token].float(), dt[token], a, b[token], c[token], d)
     if gate is not None:
@@ -89,9 +92,15 @@ def selective_scan(
     _null_row: int,
     _block_size: int,
     first_blocks: Tensor | None,
-    *_: Any,
+    _last_blocks: Tensor | None,
+    _initial_blocks: Tensor | None,
+    _chunk_starts: Tensor | None = None,
+    _last_chunks: Tensor | None = None,
 ) -> None:
-    """Mamba-1's prefill, in which tokens are the last axis. The answer replaces `gate`."""
+    """Mamba-1's prefill, in which tokens are the last axis. The answer replaces `gate`.
+
+    The arguments about blocks and chunks count only with `first_blocks`.
+    """
     refuse(mamba_prefix_caching=first_blocks is not None, no_gate=gate is None)
     dt = dt.float().T + dt_bias
     dt = functional.softplus(dt) if softplus else dt
@@ -104,13 +113,10 @@ def selective_scan(
             gate[:, token] = _mamba_token(state, *now)[0] * functional.silu(gate[:, token].float())
 
 
-def refuse_ignored_options(module: ModuleType) -> None:
+def refuse_ignored_options(scan: Callable[..., Any], *args: Any, **options: Any) -> Any:
     """vLLM's CPU scan ignores the option that prefix caching needs, which would pass for a defect elsewhere."""
-
-    @wrap(module, "_mamba_chunk_scan_combined_fwd_cpu")
-    def _(scan: Callable[..., Any], *args: Any, **options: Any) -> Any:
-        refuse(mamba_prefix_caching=options.get("return_intermediate_states"))
-        return scan(*args, **options)
+    refuse(mamba_prefix_caching=options.get("return_intermediate_states"))
+    return scan(*args, **options)
 
 
 def delta_gates(a_log: Tensor, a: Tensor, b: Tensor, dt_bias: Tensor) -> tuple[Tensor, Tensor]:
@@ -119,13 +125,27 @@ def delta_gates(a_log: Tensor, a: Tensor, b: Tensor, dt_bias: Tensor) -> tuple[T
 
 
 def _delta_rule(
-    q: Tensor, k: Tensor, v: Tensor, gates: tuple[Tensor, Tensor], states: Tensor, rows: Tensor, starts: Tensor
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    gates: tuple[Tensor, Tensor],
+    states: Tensor,
+    rows: Tensor,
+    starts: Tensor,
+    epsilon: float,
+    checkpoints: dict[int, int],
 ) -> Tensor:
-    """Inputs are (1, token, head, channel), and `states` is (row, head, key channel, value channel)."""
+    """Inputs are (1, token, head, channel), and `states` is (row, head, key channel, value channel).
+
+    `checkpoints` names the tokens after which the state is saved, each with its row.
+    """
+
+    def normalised(x: Tensor) -> Tensor:
+        unit = x[0].float() * torch.rsqrt(x[0].float().square().sum(-1, keepdim=True) + epsilon)
+        return unit.repeat_interleave(v.shape[2] // x.shape[2], dim=1)
+
     decay, rate = gates[0][0].exp(), gates[1][0]
-    q, k = (
-        functional.normalize(x[0].float(), dim=-1).repeat_interleave(v.shape[2] // x.shape[2], dim=1) for x in (q, k)
-    )
+    q, k = normalised(q), normalised(k)
     out = torch.empty_like(v)
     for row, span in zip(rows.tolist(), _spans(starts), strict=True):
         state = states[row].float()
@@ -134,6 +154,8 @@ def _delta_rule(
             surprise = v[0, token] - torch.einsum("hk,hkv->hv", k[token], state)
             state = state + torch.einsum("hk,hv->hkv", k[token], surprise * rate[token].view(-1, 1))
             out[0, token] = torch.einsum("hk,hkv->hv", q[token], state) / q.shape[-1] ** 0.5
+            if token in checkpoints:
+                states[checkpoints[token]] = state
         states[row] = state
     return out
 
@@ -150,10 +172,19 @@ def delta_prefill(
     head_first: bool,
     normalise: bool,
     rows: Tensor,
-    *_: Any,
+    epsilon: float,
+    checkpoint_offsets: Tensor | None = None,
+    checkpoint_rows: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
     refuse(head_first=head_first, raw_keys=not normalise)
-    return _delta_rule(q, k, v, (log_decay, rate), states, rows, starts), states
+    checkpoints = {}
+    if checkpoint_offsets is not None and checkpoint_rows is not None:
+        for span, offset, row in zip(
+            _spans(starts), checkpoint_offsets.tolist(), checkpoint_rows.tolist(), strict=True
+        ):
+            if offset:
+                checkpoints[span[offset - 1]] = row
+    return _delta_rule(q, k, v, (log_decay, rate), states, rows, starts, epsilon, checkpoints), states
 
 
 def delta_decode(
@@ -168,17 +199,19 @@ def delta_decode(
     rows: Tensor,
     starts: Tensor,
     normalise: bool,
-    *_: Any,
+    softplus_beta: float,
+    softplus_threshold: float,
 ) -> Tensor:
-    refuse(raw_keys=not normalise)
-    return _delta_rule(q, k, v, delta_gates(a_log, a, b, dt_bias), states, rows, starts).transpose(0, 1)
+    refuse(raw_keys=not normalise, other_softplus=(softplus_beta, softplus_threshold) != (1, 20))
+    gates = delta_gates(a_log, a, b, dt_bias)
+    return _delta_rule(q, k, v, gates, states, rows, starts, epsilon=1e-5, checkpoints={}).transpose(0, 1)
 
 
-STAND_INS: dict[str, Callable[..., Any]] = {
-    "mamba_chunk_scan_fwd_cpu": mamba_prefill,
-    "selective_state_update_cpu": mamba_decode,
-    "selective_scan_fwd": selective_scan,
-    "fused_gdn_gating_cpu": delta_gates,
-    "chunk_gated_delta_rule_cpu": delta_prefill,
-    "fused_sigmoid_gating_delta_rule_update_cpu": delta_decode,
+STAND_INS: dict[seams.Seam, Callable[..., Any]] = {
+    seams.MAMBA_PREFILL: mamba_prefill,
+    seams.MAMBA_DECODE: mamba_decode,
+    seams.MAMBA_1_PREFILL: selective_scan,
+    seams.DELTA_GATES: delta_gates,
+    seams.DELTA_PREFILL: delta_prefill,
+    seams.DELTA_DECODE: delta_decode,
 }

@@ -1,12 +1,11 @@
 """A read-only view of how an engine groups its layers' caches, which happens before any step that a trace has."""
 
 from collections.abc import Callable
-from types import ModuleType
 from typing import Any
 
-from ..compat import CACHE_PLANS
 from ..events import record
-from ..hooks import attach, wrap
+from ..replacing import replace, require
+from ..seams import CACHE_PLANS, Part
 
 
 def group_sizes(plans: list[Any]) -> list[list[int]]:
@@ -23,8 +22,6 @@ def watch_cache_groups() -> list[list[int]]:
             record("groups", sizes)
         initialize(executor, plans)
 
-    def watch(module: ModuleType) -> None:
-        wrap(module.Executor, "initialize_from_config")(watched)
-
-    attach(CACHE_PLANS, watch)
+    require(Part.CACHE_GROUPS)
+    replace(CACHE_PLANS, watched)
     return stages

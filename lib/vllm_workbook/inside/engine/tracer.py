@@ -13,12 +13,12 @@ import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
-from ..compat import ACTIVATE_ADAPTERS, SCHEDULE, suffixes_request_ids
+from ..compat import suffixes_request_ids
 from ..events import TraceFailed, emit
-from ..hooks import attach, wrap
+from ..replacing import replace, require, why_broken
+from ..seams import ACTIVATE_ADAPTERS, ALLOCATE, SCHEDULE, Part
 from .invariants import Row, rows_of
 
 TRACE_FILE = "WORKBOOK_TRACE"
@@ -49,13 +49,13 @@ class Tracer:
         self._arrivals = itertools.count()
         self._was_running: set[str] = set()
         self._granted: set[str] = set()
+        replace(ALLOCATE, self._note_grant, on=self._cache)
 
-        @wrap(self._cache, "allocate_slots")
-        def _(allocate: Callable[..., Any], request: Any, *args: Any, **kwargs: Any) -> Any:
-            blocks = allocate(request, *args, **kwargs)
-            if blocks is not None:
-                self._granted.add(request.request_id)
-            return blocks
+    def _note_grant(self, allocate: Callable[..., Any], request: Any, *args: Any, **kwargs: Any) -> Any:
+        blocks = allocate(request, *args, **kwargs)
+        if blocks is not None:
+            self._granted.add(request.request_id)
+        return blocks
 
     def before(self) -> None:
         self._granted.clear()
@@ -128,15 +128,16 @@ class Tracer:
 
 def trace_in_memory(scheduler: Any) -> list[dict[str, Any]]:
     """A list that gets an entry for each of this scheduler's steps."""
+    require(Part.TRACE)
     tracer, entries = Tracer(scheduler), []
 
-    @wrap(scheduler, "schedule")
-    def _(schedule: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    def traced(schedule: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         tracer.before()
         output = schedule(*args, **kwargs)
         entries.append(tracer.after(output))
         return output
 
+    replace(SCHEDULE, traced, on=scheduler)
     return entries
 
 
@@ -147,6 +148,7 @@ def trace_if_asked() -> None:
 
 def trace_so_far() -> list[Row]:
     """The rows of this arm's trace, as dicts. The arm needs trace=True."""
+    require(Part.TRACE)
     if TRACE_FILE not in os.environ:
         raise RuntimeError("trace_so_far needs trace=True, and a trace that has not failed")
     return read_rows(Path(os.environ[TRACE_FILE]))
@@ -159,8 +161,12 @@ def read_rows(path: Path) -> list[Row]:
 
 @functools.cache
 def _install() -> None:
-    attach(SCHEDULE, _trace_schedulers, failure=TraceFailed)
-    attach(ACTIVATE_ADAPTERS, _trace_adapters, failure=TraceFailed)
+    if why := why_broken(Part.TRACE):  # the run goes on, unless it asks for its trace
+        del os.environ[TRACE_FILE]
+        emit(TraceFailed(why))
+        return
+    replace(SCHEDULE, _trace_step)
+    replace(ACTIVATE_ADAPTERS, _trace_adapters)
 
 
 @contextlib.contextmanager
@@ -180,31 +186,25 @@ def _write(entry: dict[str, Any]) -> None:
         file.write(json.dumps(entry, separators=(",", ":")).encode() + b"\n")
 
 
-def _trace_schedulers(module: ModuleType) -> None:
-    def traced(schedule: Callable[..., Any], scheduler: Any, *args: Any, **kwargs: Any) -> Any:
-        if TRACE_FILE in os.environ:
+def _trace_step(schedule: Callable[..., Any], scheduler: Any, *args: Any, **kwargs: Any) -> Any:
+    if TRACE_FILE in os.environ:
+        with _harmless():
+            if not hasattr(scheduler, "_workbook_tracer"):
+                scheduler._workbook_tracer = Tracer(scheduler)
+            scheduler._workbook_tracer.before()
+    output = schedule(scheduler, *args, **kwargs)
+    if TRACE_FILE in os.environ and scheduler.requests:
+        with _harmless():
+            _write(scheduler._workbook_tracer.after(output))
+    return output
+
+
+def _trace_adapters(activate: Callable[..., None], manager: Any, requests: Any, mapping: Any) -> None:
+    try:
+        activate(manager, requests, mapping)
+    finally:
+        distributed = sys.modules["torch"].distributed
+        if TRACE_FILE in os.environ and not (distributed.is_initialized() and distributed.get_rank()):
             with _harmless():
-                if not hasattr(scheduler, "_workbook_tracer"):
-                    scheduler._workbook_tracer = Tracer(scheduler)
-                scheduler._workbook_tracer.before()
-        output = schedule(scheduler, *args, **kwargs)
-        if TRACE_FILE in os.environ and scheduler.requests:
-            with _harmless():
-                _write(scheduler._workbook_tracer.after(output))
-        return output
-
-    wrap(module.Scheduler, "schedule")(traced)
-
-
-def _trace_adapters(module: ModuleType) -> None:
-    def traced(activate: Callable[..., None], manager: Any, requests: Any, mapping: Any) -> None:
-        try:
-            activate(manager, requests, mapping)
-        finally:
-            distributed = sys.modules["torch"].distributed
-            if TRACE_FILE in os.environ and not (distributed.is_initialized() and distributed.get_rank()):
-                with _harmless():
-                    used = sorted({int(adapter) for adapter in mapping.index_mapping if adapter > 0})
-                    _write({"used": used, "active": sorted(filter(None, manager._adapter_manager.lora_index_to_id))})
-
-    wrap(module.WorkerLoRAManager, "set_active_adapters")(traced)
+                used = sorted({int(adapter) for adapter in mapping.index_mapping if adapter > 0})
+                _write({"used": used, "active": sorted(filter(None, manager._adapter_manager.lora_index_to_id))})

@@ -11,7 +11,8 @@ from collections.abc import Callable
 from typing import Any
 
 from ..compat import has_prefill_checkpoints
-from ..hooks import wrap
+from ..replacing import instead, replace, require
+from ..seams import FREEZE_HEAP, SCHEDULER_START, Part
 from .ledger import Ledger
 from .models import MODELS
 from .workloads import DEFAULTS, Workload
@@ -64,15 +65,15 @@ def start(workload: Workload) -> Any:
 @functools.cache
 def prepare() -> None:
     """Call this before any other function here."""
-    from vllm.v1.core.sched.scheduler import Scheduler
-    from vllm.v1.engine import core
+    require(Part.HUNT, Part.TRACE, Part.ENGINES, Part.CPU_ENGINES)
+    # It collects the whole heap at each start. The engine core has imported it by name.
+    replace(FREEZE_HEAP, instead(lambda: None), on=importlib.import_module("vllm.v1.engine.core"))
+    replace(SCHEDULER_START, _remember_arguments)
 
-    core.freeze_gc_heap = lambda: None  # it collects the whole heap at each start
 
-    @wrap(Scheduler, "__init__")
-    def _(initialise: Callable[..., None], scheduler: Any, *args: Any, **kwargs: Any) -> None:
-        initialise(scheduler, *args, **kwargs)
-        scheduler.make_another = functools.partial(scheduler.__class__, *args, **kwargs)
+def _remember_arguments(initialise: Callable[..., None], scheduler: Any, *args: Any, **kwargs: Any) -> None:
+    initialise(scheduler, *args, **kwargs)
+    scheduler.make_another = functools.partial(scheduler.__class__, *args, **kwargs)
 
 
 @functools.cache

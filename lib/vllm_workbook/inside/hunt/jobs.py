@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 from random import Random
 from typing import Any
 
+from ..replacing import why_broken
+from ..seams import Part
 from .causes import needs_of
 from .coverage import Coverage
 from .drawing import draw_engine, draw_requests, vary
@@ -16,7 +18,7 @@ from .models import MODELS
 from .playing import Player
 from .shrinking import fewer_parts, lower_numbers, plainer_engine, shrink
 from .steering import Steering
-from .workloads import ROOMY, Workload
+from .workloads import OUR_FAULT, ROOMY, Request, Workload
 
 _WORKLOADS_OF_A_BURST, _STEPS_OF_A_BURST = 30, 500
 _TRACE_EVERY = 16  # a trace nearly doubles a workload's time
@@ -37,14 +39,17 @@ def search(seed: str, most_workloads: int, seconds: float, state: Any, focus: di
     changed = {at for at, each in enumerate(coverage.stretches) if set(each.lines) & set(focus.get(each.file, ()))}
     steering = Steering(len(coverage.stretches), changed, state)
     faults: list[tuple[str, Workload]] = []
-    tried = Counter[str]()
+    tried, failures = Counter[str](), {} if state else _models_that_cannot_be_searched()
     started, cpu_started = time.monotonic(), time.process_time()
     for number, workload in enumerate(itertools.islice(_workloads(rng, steering, player), most_workloads)):
-        if (player.workloads and time.monotonic() - started > seconds) or len(faults) == _MOST_FAULTS:
+        if ((player.workloads or failures) and time.monotonic() - started > seconds) or len(faults) == _MOST_FAULTS:
             break
         played = player.workloads
         fault = player.fault(workload, traced=number % _TRACE_EVERY == 0)
-        if fault:
+        if fault and fault.kind == OUR_FAULT:
+            failures.setdefault(MODELS[workload.model].words, f"the ledger cannot follow this build ({fault.detail})")
+            player.workloads = played
+        elif fault:
             faults.append((fault.kind, workload))
         if player.workloads > played:
             steering.learn(rng, workload, coverage.hits, player.states, is_healthy=fault is None)
@@ -56,9 +61,27 @@ def search(seed: str, most_workloads: int, seconds: float, state: Any, focus: di
         "seconds": time.monotonic() - started,
         "cpu_seconds": time.process_time() - cpu_started,
         "tried": tried,
+        "failures": failures,
+        "lacking": [model.words for name, model in MODELS.items() if name not in models_of_this_build()],
         "lines": [[*each, ran] for each, ran in zip(coverage.stretches, coverage.ever_ran(), strict=True)],
         "state": steering.save(),
     }
+
+
+def _models_that_cannot_be_searched() -> dict[str, str]:
+    """Each with the reason. vLLM refuses many of the drawn settings, which must not hide that it refuses a model."""
+    failures, models = {}, models_of_this_build()
+    for name, model in MODELS.items():
+        player = Player()
+        if model.checkpoints and (why := why_broken(Part.HUNT_CHECKPOINTS)):
+            failures[model.words] = why
+        elif name in models:
+            fault = player.fault(Workload(name, {}, ROOMY, (Request(step=0, text=0, length=40, max_tokens=2),)))
+            if fault and fault.kind == OUR_FAULT:
+                failures[model.words] = f"the ledger cannot follow this build ({fault.detail})"
+            elif not (fault or player.workloads):
+                failures[model.words] = "vLLM refuses to start it"
+    return failures
 
 
 def _workloads(rng: Random, steering: Steering, player: Player) -> Iterator[Workload]:

@@ -51,6 +51,7 @@ class _Row:
 class _Chunk:
     """What one request computes in one step."""
 
+    name: str
     row: _Row
     end: int
     drafts: list[int]
@@ -116,7 +117,7 @@ class Ledger(NoWorkers):
         self._check_adapters(batch)
         for layer in self._layers:
             if layer.kind == "state":
-                self._recur(batch, layer)
+                self._recur(step, batch, layer)
             else:
                 self._attend(batch, layer)
         self.busy_steps += bool(batch)
@@ -163,13 +164,13 @@ class Ledger(NoWorkers):
         if count <= guessed or end - guessed > known or (guessed and end - guessed < known):
             raise Fault("bad order", f"request {name} has {known} tokens, and is to compute {row.computed} to {end}")
         if not guessed:
-            return _Chunk(row, end, [], row.hashes)
+            return _Chunk(name, row, end, [], row.hashes)
         has_drafts = all(new.req_id != name for new in step.scheduled_new_reqs)  # a new row gets only padding
         drafts = [
             token if has_drafts and is_accepted(known + offset, self._acceptance) else (token + 1) % VOCABULARY
             for offset, token in enumerate(_continued(row.hashes[-1], guessed))
         ]
-        return _Chunk(row, end, drafts, row.hashes[:-1] + _chained(row.hashes[-1], drafts))
+        return _Chunk(name, row, end, drafts, row.hashes[:-1] + _chained(row.hashes[-1], drafts))
 
     def _check_adapters(self, batch: list[_Chunk]) -> None:
         lora = self._config.lora_config
@@ -196,7 +197,7 @@ class Ledger(NoWorkers):
                 position = first + next(offset for offset, value in enumerate(right) if held[offset] != value)
                 raise Fault("wrong slot", f"position {position} is read from block {table[position // size]}")
 
-    def _recur(self, batch: list[_Chunk], layer: _Layer) -> None:
+    def _recur(self, step: Any, batch: list[_Chunk], layer: _Layer) -> None:
         """A block holds one state. A step with drafts leaves the state after each of them in the next columns."""
         plane = layer.plane
         for chunk in batch:
@@ -218,9 +219,10 @@ class Ledger(NoWorkers):
             for offset, position in enumerate(range(chunk.end - len(chunk.drafts), chunk.end + 1)):
                 plane[table[row.column + offset]] = self._state(chunk, position, layer)
             if self._model.checkpoints and self._caching and not chunk.drafts and chunk.end - row.computed > 1:
-                offset, column = prefill_checkpoint(self._plan, self._size, row.computed, chunk.end)
+                span = range(row.computed, chunk.end)
+                offset, block = prefill_checkpoint(step, chunk.name, span, layer.group, table, self._plan, self._size)
                 if offset:
-                    plane[table[column]] = self._state(chunk, row.computed + offset, layer)
+                    plane[block] = self._state(chunk, row.computed + offset, layer)
 
     def _state(self, chunk: _Chunk, position: int, layer: _Layer) -> list[int]:
         return [chunk.hashes[position] ^ layer.group] * self._size

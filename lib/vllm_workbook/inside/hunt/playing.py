@@ -12,10 +12,11 @@ from typing import Any
 from ..engine.invariants import find_violations, rows_of
 from ..engine.progress import Progress
 from ..engine.tracer import trace_in_memory
+from ..replacing import is_ours
 from .engines import start
-from .ledger import answer
+from .ledger import Ledger, answer
 from .states import State, watch_releases
-from .workloads import Fault, Request, Workload, turns_of
+from .workloads import OUR_FAULT, Fault, Request, Workload, turns_of
 
 _IDLE_STEPS = 12
 _FUTILE_STEPS = 300  # more than it takes to compute the longest request again, a token at a time
@@ -54,9 +55,16 @@ class Player:
 def _crash(error: Exception) -> Fault:
     frames = traceback.extract_tb(error.__traceback__)
     in_vllm = [frame for frame in frames if "/vllm/" in frame.filename]
-    if not in_vllm or "/vllm_workbook/" in frames[-1].filename:
-        return Fault("ledger error", f"{type(error).__name__} in {frames[-1].name}: {error}"[:300])
+    if not in_vllm or is_ours(error) or _asks_more_of_the_ledger(error):
+        return Fault(OUR_FAULT, f"{type(error).__name__} in {frames[-1].name}: {error}"[:300])
     return Fault(f"{type(error).__name__} in {in_vllm[-1].name}", (str(error) or in_vllm[-1].line or "")[:300])
+
+
+def _asks_more_of_the_ledger(error: Exception) -> bool:
+    """Python raises these in the caller's frame, which is vLLM's."""
+    if isinstance(error, AttributeError):
+        return isinstance(error.obj, Ledger) or error.obj is Ledger
+    return isinstance(error, TypeError) and str(error).startswith(tuple(f"{each.__name__}." for each in Ledger.__mro__))
 
 
 @contextlib.contextmanager

@@ -7,7 +7,7 @@ from .drawing import suits
 from .models import MODELS
 from .workloads import ROOMY, Request, Reset, Workload
 
-Part = TypeVar("Part", Request, Reset)
+Piece = TypeVar("Piece", Request, Reset)
 Edits = Callable[[Workload], Iterator[Workload]]
 _AT_LEAST_ONE = ("length", "max_tokens")
 
@@ -81,7 +81,7 @@ def _is_valid(workload: Workload) -> bool:
     return fits and ("max_loras" in workload.settings or not any(request.adapter for request in workload.requests))
 
 
-def _changed(parts: tuple[Part, ...], index: int, name: str, value: int) -> tuple[Part, ...]:
+def _changed(parts: tuple[Piece, ...], index: int, name: str, value: int) -> tuple[Piece, ...]:
     return tuple(part._replace(**{name: value}) if at == index else part for at, part in enumerate(parts))
 
 

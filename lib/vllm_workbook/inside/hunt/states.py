@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from ..hooks import wrap
+from ..replacing import replace
+from ..seams import FREE
 
 State = tuple[int, ...]
 
@@ -12,8 +13,7 @@ def watch_releases(scheduler: Any, states: set[State]) -> None:
     """Adds to `states` whenever a request's blocks are freed before it has ended by itself."""
     manager = scheduler.kv_cache_manager
 
-    @wrap(manager, "free")
-    def _(free: Callable[..., None], request: Any, *args: Any, **kwargs: Any) -> None:
+    def note(free: Callable[..., None], request: Any, *args: Any, **kwargs: Any) -> None:
         if request.status.name in ("RUNNING", "FINISHED_ABORTED"):
             size, computed = scheduler.block_size, request.num_computed_tokens
             blocks = min(map(len, manager.get_block_ids(request.request_id)))
@@ -29,3 +29,5 @@ def watch_releases(scheduler: Any, states: set[State]) -> None:
                 )
             )
         free(request, *args, **kwargs)
+
+    replace(FREE, note, on=manager)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 VOCABULARY = 512
 ROOMY = 60  # spare blocks that no workload can fill
+OUR_FAULT = "ledger error"  # the kind of a fault that is the workbook's, and so is never a finding
 DEFAULTS: dict[str, Any] = {
     "max_model_len": 96,
     "block_size": 16,

@@ -8,12 +8,12 @@ import os
 import shutil
 from collections.abc import Callable
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
-from ..compat import ENGINE_CONFIG, release_of
+from ..compat import release_of
 from ..events import MiniatureUsed, Overridden, emit
-from ..hooks import attach, wrap
+from ..replacing import replace
+from ..seams import ENGINE_CONFIG, MODEL_CONFIG
 from .fitting import refuse, refuse_missing_folder, refuse_too_large
 from .making import build_miniature, small_files_of
 
@@ -21,21 +21,20 @@ MINIATURES = "WORKBOOK_MINIATURES"  # the folder that keeps them, if they are wa
 
 
 def install() -> None:
-    attach(ENGINE_CONFIG, _watch_models)
+    replace(MODEL_CONFIG, _swap_for_a_model)
+    replace(ENGINE_CONFIG, _swap_for_an_engine)
 
 
-def _watch_models(module: ModuleType) -> None:
-    @wrap(module.EngineArgs, "create_model_config")
-    def _model(create: Callable[..., Any], arguments: Any, *args: Any, **kwargs: Any) -> Any:
-        _swap(arguments)
-        return create(arguments, *args, **kwargs)
+def _swap_for_a_model(create: Callable[..., Any], arguments: Any) -> Any:
+    _swap(arguments)
+    return create(arguments)
 
-    @wrap(module.EngineArgs, "create_engine_config")
-    def _engine(create: Callable[..., Any], arguments: Any, *args: Any, **kwargs: Any) -> Any:
-        _swap(arguments)
-        config = create(arguments, *args, **kwargs)
-        refuse_too_large(arguments, config)
-        return config
+
+def _swap_for_an_engine(create: Callable[..., Any], arguments: Any, *args: Any, **kwargs: Any) -> Any:
+    _swap(arguments)
+    config = create(arguments, *args, **kwargs)
+    refuse_too_large(arguments, config)
+    return config
 
 
 def _swap(arguments: Any) -> None:

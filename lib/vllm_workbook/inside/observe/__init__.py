@@ -7,9 +7,9 @@ import sys
 from pathlib import Path
 
 from .. import cpu
+from ..order import IN_A_RUN, MAIN_PROCESS, order
 from . import calls, engines, errors, files, lines, packages, processes, queues
 from .loopback import keep_to_loopback, redirect_clients
-from .order import IN_A_RUN, MAIN_PROCESS, order
 
 
 def install(site: Path) -> None:
@@ -53,6 +53,7 @@ def begin_run() -> None:
     """Called in an arm's first process, once a warm parent's imports and our own questions to vLLM are over."""
     os.environ |= {IN_A_RUN: "1", MAIN_PROCESS: str(os.getpid())}
     _watch_run()
+    engines.require_a_witness()
 
 
 def _watch_run() -> None:

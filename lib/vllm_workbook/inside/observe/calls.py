@@ -13,7 +13,7 @@ from typing import Any
 
 from ..events import VllmCalled, emit
 from ..hooks import passed_on
-from .order import order
+from ..order import is_installed, order
 
 _importer: Any = importlib._bootstrap
 _find_and_load = _importer._find_and_load
@@ -91,7 +91,3 @@ def _is_a_use(frame: FrameType) -> bool:
             return True  # the top of a user's own module, such as a test file
         caller = caller.f_back
     return True
-
-
-def is_installed(file: str) -> bool:
-    return "-packages/" in file or file.startswith((f"{order.package}/", f"{sys.base_prefix}/lib"))

@@ -15,8 +15,8 @@ from typing import Any
 
 from ..events import ErrorSeen, Fate, FutureRead, UsageRefused, emit
 from ..hooks import when_imported, wrap
+from ..order import MAIN_PROCESS
 from .calls import is_exiting
-from .order import MAIN_PROCESS
 from .stopping import was_told_to_stop
 from .tracebacks import FATAL
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from ..events import FileBorrowed, NeighbourRead, emit
 from ..hooks import wrap
-from .order import BEGINNINGS, order
+from ..order import BEGINNINGS, order
 
 SCRIPT_FOLDER = "WORKBOOK_SCRIPT_FOLDER"
 _MOST_FILES = 1000

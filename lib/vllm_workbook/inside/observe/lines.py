@@ -15,7 +15,7 @@ from typing import Any
 
 from ..events import LineRan, emit
 from ..hooks import passed_on, wrap
-from .order import order
+from ..order import order
 
 _PROBE = "__workbook_ran__"
 _MOST_WHOLE_FILES = 20  # two releases differ in a thousand

@@ -14,9 +14,8 @@ from typing import Any
 
 from ..events import ChildExited, ChildKilled, KillSent, emit
 from ..hooks import when_imported, wrap
+from ..order import ADDED_PACKAGES, FILE, MAIN_PROCESS, is_installed, order
 from ..settings import common_variables, cpu_variables
-from .calls import is_installed
-from .order import ADDED_PACKAGES, FILE, MAIN_PROCESS, order
 from .stopping import note_signal
 
 

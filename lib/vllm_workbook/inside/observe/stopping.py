@@ -7,7 +7,7 @@ from pathlib import Path
 from types import FrameType
 
 from ..events import EVENTS_FILE
-from .order import MAIN_PROCESS, order
+from ..order import MAIN_PROCESS, order
 
 
 def note_signal(target: int, number: int) -> None:

@@ -11,7 +11,7 @@ from ..engine.tracer import trace_if_asked
 from ..events import emit
 from ..observe import begin_run
 from ..observe.files import SCRIPT_FOLDER
-from ..observe.order import order
+from ..order import order
 from ..process.scenario import describe_build
 from ..serving.reporters import start_server
 from .launch import run_script, run_shell, run_tests

@@ -15,7 +15,7 @@ from ..hooks import when_imported, wrap
 from ..observe.calls import await_call
 from ..observe.errors import report
 from ..observe.lines import call_at
-from ..observe.order import order
+from ..order import order
 
 ASKS_FOR_GPU = re.compile(r"cuda\.is_available|device_count\(|\.is_cuda(_alike)?\(|_gpus?\(\)")
 _EXITS = re.compile(r"(\w+\.)?(_?exit|quit|abort)")

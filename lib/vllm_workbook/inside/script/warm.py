@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..events import LibrariesImported, emit
-from ..observe.order import order
+from ..order import order
 from ..process.forking import serve_forks
 from ..process.imports import Watcher
 

@@ -9,6 +9,8 @@ from typing import Any
 from ..events import Exchanged, ServerSeen, emit
 from ..hooks import passed_on, when_imported, wrap
 from ..observe.stopping import was_told_to_stop
+from ..replacing import require
+from ..seams import Part
 
 KEPT_BYTES = 2**15  # of a body's start, and as many of its end
 MOST_OF_A_KIND = 50
@@ -24,6 +26,7 @@ def install() -> None:
 def _watch_applications(module: ModuleType) -> None:
     @wrap(module.Config, "load")
     def _(load: Callable[..., None], config: Any) -> None:
+        require(Part.SERVERS)
         load(config)
         config.loaded_app = _recording(config.loaded_app)
         emit(ServerSeen("listening"))

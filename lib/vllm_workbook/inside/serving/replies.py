@@ -4,20 +4,20 @@ import functools
 import json
 import os
 from collections.abc import Callable
-from types import ModuleType
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from ..compat import TAKE_OUTPUT, find_moved
+from ..compat import find_moved
 from ..events import ReplyGiven, emit
-from ..hooks import attach, wrap
+from ..replacing import replace
+from ..seams import TAKE_OUTPUT
 
 REPLIES = "WORKBOOK_REPLIES"  # a JSON list
 
 
 def install() -> None:
     if REPLIES in os.environ:
-        attach(TAKE_OUTPUT, _dictate)
+        replace(TAKE_OUTPUT, _dictate)
 
 
 class _Prompter:
@@ -44,24 +44,23 @@ class _Prompter:
             emit(ReplyGiven("cut short"))
 
 
-def _dictate(module: ModuleType) -> None:
-    @functools.cache
-    def prompter_of(scheduler: Any) -> _Prompter:
-        return _Prompter(scheduler.vllm_config.model_config)
+@functools.cache
+def _prompter_of(scheduler: Any) -> _Prompter:
+    return _Prompter(scheduler.vllm_config.model_config)
 
-    @wrap(module.Scheduler, "update_from_output")
-    def _(take: Callable[..., Any], scheduler: Any, scheduled: Any, output: Any) -> Any:
-        speaking = []
-        for row, (name, tokens) in enumerate(zip(output.req_ids, output.sampled_token_ids or (), strict=False)):
-            request = scheduler.requests.get(name)
-            if len(tokens) and request is not None and not request.is_finished():
-                tokens[:] = prompter_of(scheduler).next_tokens(request, len(tokens))
-                _rename_logprobs(output.logprobs, row, tokens)
-                speaking.append(request)
-        answers = take(scheduler, scheduled, output)
-        for request in speaking:
-            prompter_of(scheduler).see_out(request)
-        return answers
+
+def _dictate(take: Callable[..., Any], scheduler: Any, scheduled: Any, output: Any) -> Any:
+    speaking = []
+    for row, (name, tokens) in enumerate(zip(output.req_ids, output.sampled_token_ids or (), strict=False)):
+        request = scheduler.requests.get(name)
+        if len(tokens) and request is not None and not request.is_finished():
+            tokens[:] = _prompter_of(scheduler).next_tokens(request, len(tokens))
+            _rename_logprobs(output.logprobs, row, tokens)
+            speaking.append(request)
+    answers = take(scheduler, scheduled, output)
+    for request in speaking:
+        _prompter_of(scheduler).see_out(request)
+    return answers
 
 
 def _rename_logprobs(logprobs: Any, row: int, tokens: list[int]) -> None:

@@ -1,6 +1,7 @@
 """What the host tells an arm's processes about the build that they should run."""
 
 import json
+import sys
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -21,6 +22,7 @@ class Order:
     statements: dict[str, list[list[int]]] = field(default_factory=dict)  # to watch: each file's lines and columns
     whole_files: list[str] = field(default_factory=list)  # to watch only for being loaded
     caches: list[str] = field(default_factory=list)  # folders that arms may share
+    misfits: dict[str, str] = field(default_factory=dict)  # the seams that are not as we know them, and how
 
     def save(self) -> None:
         Path(self.site, FILE).write_text(json.dumps(asdict(self)))
@@ -31,3 +33,7 @@ class Order:
 
 # One object, changed in place: a process forked from a base takes up another build's order.
 order = Order()
+
+
+def is_installed(file: str) -> bool:
+    return "-packages/" in file or file.startswith((f"{order.package}/", f"{sys.base_prefix}/lib"))
