@@ -69,9 +69,10 @@ def contents_of(folder: Path, with_script: bool = True) -> Contents:
     if with_script:
         whole["repro.py"], notes = _shareable_script(repro_script(folder, stored), clean)
     for path in [record.path for record in stored.patches] + stored.build_diffs:
-        patch = read_patch(folder / path)
-        whole[path] = patch.raw if clean(patch.text) == patch.text else clean(patch.text)
-        if whole[path] != patch.raw:
+        raw = (folder / path).read_bytes()
+        text = raw.decode() if path.endswith("requirements.txt") else read_patch(folder / path).text
+        whole[path] = raw if clean(text) == text else clean(text)
+        if whole[path] != raw:
             notes.append("A secret or a local name was taken out of a patch, so its SHA-256 is not the tested one's.")
     for build in filter(None, (result.stock_build, result.fixed_build)):
         if build.missing and (note := f"To rebuild what was tested, the bundle lacks {build.missing}.") not in notes:
