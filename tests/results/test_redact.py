@@ -3,7 +3,7 @@ import socket
 import pytest
 
 from vllm_workbook.report.excerpts import listing
-from vllm_workbook.results.redact import redact_python, redact_tree, redactor
+from vllm_workbook.results.redact import redact_patch, redact_python, redact_tree, redactor
 
 
 @pytest.mark.parametrize(
@@ -34,3 +34,10 @@ def test_a_host_name_is_removed_from_code_without_breaking_it(monkeypatch):
         redact_python("server = 'on server'\nserver.x  # server", redactor())
         == "server = 'on <host>'\nserver.x  # <host>"
     )
+
+
+def test_a_patch_loses_its_secrets_and_still_fits_the_code():
+    hunk = '@@ -1,2 +1,3 @@\n key="fp8_dynamic_128",\n-quant_key=kFp8Static128Sym,\n+quant_key=kFp8Dynamic128Sym,\n'
+    patch = "Subject: {0}\n--- a/vllm/x.py\n+++ b/vllm/x.py\n" + hunk + '+api_key="{1}",\n'
+    cleaned = redact_patch(patch.format("hf_" + "a" * 30, "madeup1234567890"), redactor())
+    assert cleaned == patch.format("<secret>", "<secret>")

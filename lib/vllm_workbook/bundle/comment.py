@@ -11,6 +11,7 @@ from ..catalogue.entries import UPSTREAM
 from ..report.account import account_of, catalogued, headline
 from ..report.cards import brief, environment_rows, templates
 from ..results.output import tidy
+from ..results.redact import redact_patch
 from ..results.result import ArmRecord, Rebuild, Result
 from ..system.files import sha256_of
 from . import markdown
@@ -47,7 +48,7 @@ def comment(folder: Path, result: Result, clean: Callable[[str], str], notes: li
         "issue": result.issue and f"{UPSTREAM}/issues/{result.issue}",
         "files": _changed_files(account.fixes),
         "most_files": _MOST_FILES,
-        "patches": {patch.name: clean(patch.text) for patch in account.fixes},
+        "patches": {patch.name: redact_patch(patch.text, clean) for patch in account.fixes},
         "sides": sides,
         "tests": [(found, _pytest_line(folder, found.logs[-1:])) for found in result.upstream_tests],
         "warnings": list(dict.fromkeys(filter(None, result.caveats + [arm.warning for arm in result.arms]))),

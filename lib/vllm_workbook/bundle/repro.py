@@ -10,6 +10,7 @@ from ..errors import InputError
 from ..judging.runs import TIMEOUT
 from ..report.cards import templates
 from ..results.folders import MARK
+from ..results.redact import shield_names
 from ..results.result import Result, ScriptRecord
 from ..results.scenario import FILE, Scenario
 from ..results.stored import script_files
@@ -44,7 +45,7 @@ def _from_script(folder: Path, script: ScriptRecord, names: list[str]) -> str:
         text = re.sub(r"\A(#!.*\n)?(#.*coding[:=].*\n)?", "", files[script.name])  # it is UTF-8 now
         return text if text.startswith(MARK) else f"{MARK}\n{text}"
     # The script does not stand alone, or does not exit non-zero by itself: wrap it with what it needs.
-    quoted = {name: _quoted(text) for name, text in files.items()}
+    quoted = {name: _quoted(shield_names(text) if name.endswith(".py") else text) for name, text in files.items()}
     serve = read_serve_line(script.serve) if script.serve else None
     return _render("repro_script.py.jinja", script=script, symptom=symptom, files=quoted, serve=serve)
 

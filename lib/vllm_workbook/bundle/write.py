@@ -14,7 +14,7 @@ from ..errors import InputError
 from ..report.account import catalogued
 from ..report.page import page_html
 from ..results.folders import COMMIT, MARK
-from ..results.redact import PLACEHOLDER, redact_python, redact_tree
+from ..results.redact import PLACEHOLDER, redact_patch, redact_python, redact_tree
 from ..results.result import Result, Verdict
 from ..results.secrets import redactor_for
 from ..results.stored import open_result, script_files
@@ -71,7 +71,8 @@ def contents_of(folder: Path, with_script: bool = True) -> Contents:
     for path in [record.path for record in stored.patches] + stored.build_diffs:
         raw = (folder / path).read_bytes()
         text = raw.decode() if path.endswith("requirements.txt") else read_patch(folder / path).text
-        whole[path] = raw if clean(text) == text else clean(text)
+        cleaned = redact_patch(text, clean)
+        whole[path] = raw if cleaned == text else cleaned
         if whole[path] != raw:
             notes.append("A secret or a local name was taken out of a patch, so its SHA-256 is not the tested one's.")
     for build in filter(None, (result.stock_build, result.fixed_build)):

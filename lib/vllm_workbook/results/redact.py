@@ -17,7 +17,7 @@ from typing import Any
 from ..inside.observe.tracebacks import ESCAPES
 from ..system.locations import cache_root
 
-_SHIELD = "_is_a_name_in_code"
+_SHIELD = "_is_a_name_in_code."  # no rule takes a longer word, or one before a dot, for a host or a secret
 _SECRET_NAME = r"[\w-]*(?:TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|(?:API|ACCESS|PRIVATE)[_-]?KEY)(?:_ID)?"
 _SECRET_SHAPES = re.compile(
     r"\bhf_[A-Za-z0-9]{20,}|\bgh[pousr]_[A-Za-z0-9]{20,}|\bgithub_pat_\w{20,}|\bsk-[\w-]{20,}|\b(?:AKIA|ASIA)[A-Z0-9]{16}"
@@ -110,17 +110,37 @@ def redactor(*folders: Path, secrets: Iterable[str] = ()) -> Callable[[str], str
 
 
 def redact_python(source: str, clean: Callable[[str], str]) -> str:
-    """Clean all but its identifiers, so that a host called `server` does not break the code."""
+    """Clean all but its identifiers, so that a host called `server` or `key=kFp8Dynamic128` does not break the code."""
+    return clean(shield_names(source, clean)).replace(_SHIELD, "")
+
+
+def shield_names(source: str, clean: Callable[[str], str] = str) -> str:
+    """Marks the identifiers that would be mistaken. `redact_python` takes the marks off again."""
     starts = [0, *(line.end() for line in re.finditer("\n", source)), len(source)]
-    names = []
+    assigned = set(_SECRET_ASSIGNMENT.findall(source))
+    ends = []
     with contextlib.suppress(tokenize.TokenError, SyntaxError):
         for token in tokenize.generate_tokens(io.StringIO(source).readline):
-            if token.type == tokenize.NAME and clean(token.string) == "<host>":
-                names.append((starts[token.start[0] - 1] + token.start[1], token.string))
-    # Hide those names behind a longer word while the rest is cleaned.
-    for position, name in reversed(names):
-        source = f"{source[: position + len(name)]}{_SHIELD}{source[position + len(name) :]}"
-    return clean(source).replace(_SHIELD, "")
+            if token.type == tokenize.NAME and (token.string in assigned or clean(token.string) == "<host>"):
+                ends.append(starts[token.end[0] - 1] + token.end[1])
+    for end in reversed(ends):
+        source = source[:end] + _SHIELD + source[end:]
+    return source
+
+
+def redact_patch(text: str, clean: Callable[[str], str]) -> str:
+    """What a hunk keeps or removes must still match vLLM's code, so only an unmistakable secret goes from there."""
+    lines, in_hunk = [], False
+    for line in text.split("\n"):
+        in_hunk = line.startswith("@@ -") or (in_hunk and line[:1] in " +-\\" and not line.startswith(("--- ", "+++ ")))
+        if not in_hunk:
+            line = clean(line)
+        elif not line.startswith("+"):
+            line = _SECRET_SHAPES.sub("<secret>", hide_own_secrets(line))
+        elif clean(line) != line:
+            line = redact_python(line, clean)
+        lines.append(line)
+    return "\n".join(lines)
 
 
 def redact_tree(data: Any, clean: Callable[[str], str]) -> Any:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from .redact import redactor, secret_arguments, secrets_in
+from .redact import redactor, secret_arguments, secrets_in, shield_names
 from .result import Result
 from .scenario import FILE
 from .stored import script_files
@@ -18,6 +18,7 @@ def redactor_for(folder: Path, result: Result) -> Callable[[str], str]:
     for name in [*script_files(folder, result), FILE, *logs]:
         if (folder / name).is_file():
             text = (folder / name).read_text(encoding="utf-8", errors="replace")
+            text = shield_names(text) if name.endswith(".py") else text
             secrets += secrets_in(text.replace('\\"', '"') if name == FILE else text)
     clean = redactor(folder.resolve(), secrets=secrets)
     if result.script is None:
