@@ -9,7 +9,8 @@ _BUILT = shutil.ignore_patterns("__pycache__", "*.so", "_version.py", "vllm_flas
 
 
 def git(folder, *arguments):
-    command = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.org", *map(str, arguments)]
+    command = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.org"]
+    command += ["-c", "gc.auto=0", *map(str, arguments)]  # no work in the background
     return subprocess.check_output(command, cwd=folder, text=True).strip()
 
 
