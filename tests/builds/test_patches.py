@@ -72,6 +72,20 @@ def test_a_no_break_space_in_new_code_is_kept(apply):
     assert 'x = "\xa0"'.encode() in apply(GIT.replace("x = 2", 'x = "\xa0"')).changes["vllm/core/f.py"]
 
 
+def test_a_no_break_space_in_the_context_changes_no_line(apply):
+    adds = "--- /dev/null\n+++ b/vllm/new.py\n@@ -0,0 +1 @@\n+a = '\xa0'\n"
+    changes = "--- a/vllm/new.py\n+++ b/vllm/new.py\n@@ -1 +1,2 @@\n a = '\xa0'\n+b = '\xa0'\n"
+    assert apply(adds + changes).changes == {"vllm/new.py": "a = '\xa0'\nb = '\xa0'\n".encode()}
+
+
+def test_a_file_name_may_have_spaces(apply):
+    adds = "diff --git a/vllm/a b.py b/vllm/a b.py\nnew file mode 100644\n"
+    adds += "--- /dev/null\n+++ b/vllm/a b.py\t\n@@ -0,0 +1 @@\n+x\n"
+    moves = "diff --git a/vllm/far/away.py b/vllm/c d.py\nrename from vllm/far/away.py\nrename to vllm/c d.py\n"
+    expected = {"vllm/a b.py": b"x\n", "vllm/c d.py": BEFORE.encode(), "vllm/far/away.py": None}
+    assert apply(adds + moves).changes == expected
+
+
 def test_offsets_and_left_out_files_are_reported(apply):
     assert apply(GIT.replace("-5,4 +5,4", "-25,4 +25,4") + TESTS).notes == (
         "fix.diff: left out tests/test_f.py, outside the vllm package",

@@ -90,3 +90,8 @@ def test_an_old_driver_names_the_remedy_and_the_remedy_reaches_the_process(gpus,
     assert old_driver("0.30.0", 13, survey("auto")) is None
     build = Build(tmp_path / "python", tmp_path / "vllm", "0.30.0")
     assert variables(Job("", "", []), build, survey("auto"))["LD_LIBRARY_PATH"].startswith(str(tmp_path))
+
+
+def test_a_gpu_that_shares_the_machine_s_memory_is_used(gpus):
+    gpus("0, GPU-eee, NVIDIA GB10, 12.1, [N/A], [N/A], 580.95, [N/A]")
+    assert [gpu.name for gpu in survey("auto").gpus] == ["NVIDIA GB10"]

@@ -13,7 +13,7 @@ from ..inside.observe.tracebacks import ESCAPES
 SIZE_LIMIT = 10 * 2**20
 _HUNK = re.compile(r"@@ -\d+(?:,(\d+))? \+\d+(?:,(\d+))? @@")
 _COMPILED_SUFFIXES = {".c", ".cc", ".cmake", ".cpp", ".cu", ".cuh", ".h", ".hip", ".hpp", ".rs", ".so"}
-_COMPILED_ROOTS = {"csrc", "cmake", "rust", "CMakeLists.txt"}
+COMPILED_ROOTS = {"csrc", "cmake", "rust", "CMakeLists.txt"}
 _UNSHIPPED_ROOTS = {"tests", "docs", "benchmarks", "examples", "tools", "docker", "requirements"}
 _FROM_THE_WEB = "If it was copied from a web page, download it instead: add .diff to the pull request's address."
 
@@ -136,7 +136,7 @@ def _decode(raw: bytes) -> str:
 def _undo_copying(text: str) -> str:
     """Remove what terminals and web pages add, where the patch itself shows that it was added."""
     text = ESCAPES.sub("", text)
-    if re.search("^(?!\\+).*\xa0|^\\+ *\xa0", text, re.MULTILINE):  # not only inside new code, where it may be meant
+    if re.search("^(@@|diff|---|\\+\\+\\+|[+-]? *)\xa0", text, re.MULTILINE):  # where no diff of code can have one
         text = text.replace("\xa0", " ")
     if all(line.endswith(" ") for line in text.split("\n") if line.strip()):  # even the headers
         text = re.sub(" +$", "", text, flags=re.MULTILINE)
@@ -154,7 +154,7 @@ def _split(lines: list[str]) -> Iterator[FileDiff]:
         if line.startswith("diff --git "):
             if diff:
                 yield diff
-            name = _file_name(line.split(" ")[-1])
+            name = _file_name(_second_name(line.removeprefix("diff --git ")))
             diff, awaits_names = FileDiff(name, name), True
         elif line.startswith("--- ") and following.startswith("+++ "):
             old, new = _file_name(line[4:]), _file_name(following[4:])
@@ -177,6 +177,12 @@ def _split(lines: list[str]) -> Iterator[FileDiff]:
         yield diff
 
 
+def _second_name(names: str) -> str:
+    """A name may have spaces. The two are equally long unless the file moves, and then `rename to` follows."""
+    middle = len(names) // 2
+    return names[middle + 1 :] if names[middle : middle + 1] == " " else names.rpartition(" ")[2]
+
+
 def _read_git_header(diff: FileDiff, line: str) -> None:
     if line.startswith("new file mode"):
         diff.old = None
@@ -184,6 +190,8 @@ def _read_git_header(diff: FileDiff, line: str) -> None:
         diff.new = None
     elif line.startswith("rename from "):
         diff.old = _file_name(line.removeprefix("rename from "))
+    elif line.startswith("rename to "):
+        diff.new = _file_name(line.removeprefix("rename to "))
     elif line.startswith("copy from "):
         diff.refusal = "copies a file; make the diff without --find-copies"
     elif line.startswith(("GIT binary patch", "Binary files ")):
@@ -232,7 +240,7 @@ def _from_repository_root(name: str) -> str:
     parts = list(PurePosixPath(name).parts)
     if parts[0] in ("a", "b"):
         parts = parts[1:]
-    if not parts or parts[0] in _UNSHIPPED_ROOTS | _COMPILED_ROOTS or "vllm" not in parts[:-1]:
+    if not parts or parts[0] in _UNSHIPPED_ROOTS | COMPILED_ROOTS or "vllm" not in parts[:-1]:
         return "/".join(parts)
     for marker in {"site-packages", "dist-packages"} & set(parts):
         return "/".join(parts[parts.index(marker) + 1 :])
@@ -242,4 +250,4 @@ def _from_repository_root(name: str) -> str:
 
 
 def is_compiled(path: PurePosixPath) -> bool:
-    return path.parts[0] in _COMPILED_ROOTS or (path.parts[0] == "vllm" and path.suffix in _COMPILED_SUFFIXES)
+    return path.parts[0] in COMPILED_ROOTS or (path.parts[0] == "vllm" and path.suffix in _COMPILED_SUFFIXES)

@@ -1,5 +1,6 @@
 """Turns what people type into a vLLM release."""
 
+import contextlib
 import csv
 import functools
 import re
@@ -35,7 +36,7 @@ def known_releases() -> list[Release]:
 
 
 def find_release(text: str) -> Release:
-    """Releases in the shipped table need no network. Only newer ones are looked up in the package index."""
+    """Releases in the shipped table need no network. Newer ones and backports are looked up in the package index."""
     if text.strip().lower() == "latest":
         return _ask_index("vllm") or known_releases()[-1]
     if text.strip().lower() in ("nightly", "main"):
@@ -59,6 +60,10 @@ def find_release(text: str) -> Release:
             return release
     if version > releases[-1].version and (release_in_index := _ask_index(f"vllm=={version}")):
         return release_in_index
+    if any(each.version.release[:2] == version.release[:2] and each.version < version for each in releases):
+        with contextlib.suppress(SetupError):  # with no network, a slip of the finger is likelier than a backport
+            if backport := _ask_index(f"vllm=={version}"):
+                return backport
     earlier = [str(release) for release in releases if release.version < version]
     later = [str(release) for release in releases if release.version > version]
     raise InputError(f"There is no vLLM release {version}. The nearest are {', '.join(earlier[-2:] + later[:2])}.")

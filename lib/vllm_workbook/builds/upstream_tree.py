@@ -116,7 +116,7 @@ def _fetch(release: Release, folder: Path) -> None:
         content = download(with_credentials(sdist["url"]), what, _LARGEST_SDIST)
     except HTTPError as error:
         raise SetupError(f"Could not download {what}: {error}.") from None
-    if hashlib.sha256(content).hexdigest() != sdist.get("hashes", {}).get("sha256"):
+    if any(hashlib.new(kind, content).hexdigest() != digest for kind, digest in sdist.get("hashes", {}).items()):
         raise SetupError(f"The source distribution of vLLM {release} does not have the hash that the index gives.")
 
     # Not `extractall`: its filter is missing from the Python of Debian 12.

@@ -1,9 +1,12 @@
 """Calls uv, which brings the user's own index, proxy and certificate settings with it."""
 
+import contextlib
+import netrc
 import os
+import re
 import subprocess
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, quote, unquote, urlsplit
 
 from uv import find_uv_bin
 
@@ -32,12 +35,29 @@ def _users_settings() -> dict[str, str]:
 
 def with_credentials(url: str) -> str:
     """uv leaves the index's user and password out of the addresses that it reports."""
-    settings, file = _users_settings(), urlsplit(url)
-    for name in ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_INDEX", "UV_EXTRA_INDEX_URL"):
-        for index in map(urlsplit, settings.get(name, "").split()):
-            if index.username and (index.scheme, index.hostname, index.port) == (file.scheme, file.hostname, file.port):
-                return file._replace(netloc=index.netloc).geturl()
-    return url
+    file = urlsplit(url)
+    user, password = _login_for(file)
+    if not user:
+        return url
+    return file._replace(netloc=f"{quote(user, safe='')}:{quote(password, safe='')}@{file.netloc}").geturl()
+
+
+def _login_for(file: SplitResult) -> tuple[str, str]:
+    """From where uv takes it: the index's address, the variables of a named index, or .netrc."""
+    settings = _users_settings()
+    for variable in ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_INDEX", "UV_EXTRA_INDEX_URL"):
+        for name, address in re.findall(r"(?:([\w.-]+)=)?(\S+)", settings.get(variable, "")):
+            index, prefix = urlsplit(address), f"UV_INDEX_{re.sub('[.-]', '_', name).upper()}"
+            if (index.scheme, index.hostname, index.port) != (file.scheme, file.hostname, file.port):
+                continue
+            if index.username:
+                return unquote(index.username), unquote(index.password or "")
+            if user := settings.get(f"{prefix}_USERNAME"):
+                return user, settings.get(f"{prefix}_PASSWORD", "")
+    with contextlib.suppress(OSError, netrc.NetrcParseError):
+        if found := netrc.netrc(settings.get("NETRC") or Path.home() / ".netrc").hosts.get(file.hostname or ""):
+            return found[0], found[2] or ""
+    return "", ""
 
 
 def uv(
@@ -57,7 +77,7 @@ def uv(
         stderr=None if show_progress else subprocess.PIPE,
         text=True,
         env=environment,
-        cwd=cache_folder(),  # away from the settings of whatever project the user is in
+        cwd="/",  # uv takes settings from every folder above, and the cache may lie in a project of the user's
         preexec_fn=dies_with_us(),
     )
     if done.returncode:

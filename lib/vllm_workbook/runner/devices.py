@@ -8,11 +8,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+import psutil
+
 from ..errors import InputError, unknown
+from ..inside.process.limits import available_memory
 from ..inside.settings import GPU_SHARE
 
 _OLDEST_CAPABILITY = 7.5
 _OLDEST_DRIVER = {12: 525, 13: 580}  # by CUDA's major version, from NVIDIA's compatibility table
+_SHARE_THE_MACHINES_MEMORY = ("8.7", "11.0", "12.1")  # by compute capability: Orin, Thor and a DGX Spark
 _CONTEXT_MIB = 1024  # what CUDA itself takes in each process
 
 
@@ -117,6 +121,8 @@ def _whole_gpu(row: str) -> Gpu | None:
     """None for a card that is split with MIG, or that the driver cannot read. The others still count."""
     try:
         index, uuid, name, capability, total, free, driver, *mig = (cell.strip() for cell in row.split(","))
+        if total == free == "[N/A]" and capability in _SHARE_THE_MACHINES_MEMORY:
+            total, free = str(psutil.virtual_memory().total >> 20), str(available_memory() >> 20)
         gpu = Gpu(int(index), uuid, name, float(capability), int(total), int(free), driver)
     except ValueError:
         return None

@@ -30,7 +30,9 @@ def git(
             "GIT_CONFIG_NOSYSTEM": "1",
         }
     # A checkout that is mounted into a container has another owner. The user named it, and we run its code anyway.
-    command = ["git", "--no-optional-locks", "-c", f"safe.directory={folder}", "-c", "core.fsmonitor=false", *arguments]
+    # Naming the repository skips that check in every git; `-c safe.directory` needs 2.38.
+    named = ["--git-dir=.git", "--work-tree=."] if in_repository and (folder / ".git").exists() else []
+    command = ["git", "--no-optional-locks", *named, "-c", "core.fsmonitor=false", *arguments]
     done = subprocess.run(command, input=stdin.encode(), cwd=folder, env=environment, capture_output=True)
     if done.returncode not in statuses:
         said = " ".join(done.stderr.decode(errors="replace").split())
