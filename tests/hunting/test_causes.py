@@ -25,11 +25,11 @@ def test_how_many_causes(first, second, causes):
     assert len(by_cause([first, second])) == len(by_cause([second, first])) == causes
 
 
-def test_a_defect_that_a_patch_only_moves_is_still_stocks():
+def test_a_workload_that_stock_gets_right_is_never_filed_under_stock():
     moved = example("wrong state", HYBRID._replace(settings={"drafts": 2}), on_stock=False)
     for known in (None, "a"):
-        [[first, _]] = by_cause([moved, example("wrong state", HYBRID, cured_by=known)])
-        assert first.on_stock
+        [[new], [old]] = by_cause([moved, example("wrong state", HYBRID, cured_by=known)])
+        assert (new.on_stock, old.on_stock) == (False, True)
 
 
 def test_the_smallest_example_leads_and_what_stock_lacks_comes_first():

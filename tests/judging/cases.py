@@ -119,7 +119,7 @@ ORDINARY = [
     Script("exit status", "fix-confirmed", "sys.exit(2 - distinct())", "good"),
     Script("exit message", "reproduced", "sys.exit(distinct() != 2 and 'merged')", words="merged"),
     Script("raise", "fix-confirmed", "if distinct() != 2:\n    raise RuntimeError('merged')", "good"),
-    Script("raised in vllm", "reproduced", "LoRARequest('pet', 0, '/a')", words="in __post_init__"),
+    Script("raised in vllm", "value-refused", "LoRARequest('pet', 0, '/a')", words="id must be > 0"),
     Script("crash", "fix-confirmed", "distinct() == 2 or os.kill(os.getpid(), 11)", "good", words="Segmentation"),
     Script("printed", "fix-confirmed", "print('found', distinct())", "good", {"symptom": "found 1"}),
     Script("caught", "fix-confirmed", CAUGHT % "traceback.print_exc()", "good", {"symptom": "KeyError"}),
@@ -407,7 +407,7 @@ MISTAKES = [
         "import huggingface_hub\ndistinct()\nhuggingface_hub.snapshot_download('no/such', local_files_only=True)",
     ),
     Script("cuda graphs", "left-out", ENGINE % "enforce_eager=False", words="enforce_eager", slow=True),
-    Script("only this engine fails", "reproduced", ENGINE % "num_gpu_blocks_override=1", slow=True),
+    Script("only this engine fails", "value-refused", ENGINE % "num_gpu_blocks_override=1", slow=True),
 ]
 
 CASES = {case.name: case for case in ORDINARY + MISTAKES}

@@ -78,7 +78,7 @@ _ALL = [
     served("engine that dies in a stream", "reproduced", curl(stream=True), fault=KILLS_THE_ENGINE, words="planted"),
     served("request that goes astray", "misdirected", curl("v1/chat") + " | grep choices"),
     served("check of random words", "random-weights", curl() + " | grep Paris", words="--reply"),
-    served("server that does not start for its client", "server-not-started", curl(), " --max-model-len 99999999"),
+    served("server that does not start for its client", "value-refused", curl(), " --max-model-len 99999999"),
     served("parser defect", "reproduced", calls_a_tool(), HERMES, replies=[TOOL_CALL % "a </tool_call>"]),
     served("parser that streams", "not-reproduced", calls_a_tool(stream=True), HERMES, replies=[TOOL_CALL % "a"]),
     served("request that is too long for the model", "left-out", curl(max_tokens=16_000), words="max_model_len"),

@@ -1,6 +1,7 @@
 import pytest
 
 from vllm_workbook import AllDifferent, Prefix, Raises, Stalls, WrongAnswer
+from vllm_workbook.inside.events import ChecksFound, Exchanged
 from vllm_workbook.inside.observe.tracebacks import first_cause
 from vllm_workbook.judging.arms import compare_with_canary, judge_arm, settle
 from vllm_workbook.judging.blame import Question
@@ -213,3 +214,29 @@ def test_what_a_client_saw_of_a_servers_death_is_not_its_cause():
     log = "".join(LOG.splitlines(True)[3:7]) + f"{client}AssertionError: refused\n"
     log += f"During handling of the above exception, another exception occurred:\n{client}ServerDied: gone\n"
     assert first_cause(log)["type"] == "OSError"
+
+
+@pytest.mark.parametrize(
+    ("kind", "deliberate", "frame", "symptom", "outcome"),
+    [
+        ("ValueError", True, VLLM, None, "could-not-run"),
+        ("VLLMValidationError", True, VLLM, None, "could-not-run"),
+        ("ValueError", True, VLLM, "ValueError", "symptom"),
+        ("ValueError", False, VLLM, None, "symptom"),
+        ("ValueError", True, ("/env/site-packages/vllm/v1/core/sched/scheduler.py", "schedule"), None, "symptom"),
+    ],
+)
+def test_a_refusal_of_a_script_s_value_is_no_symptom_unless_named(kind, deliberate, frame, symptom, outcome):
+    assert judged(raised(kind, SCENARIO, frame, deliberate=deliberate), symptom, is_script=True).outcome == outcome
+
+
+@pytest.mark.parametrize("can_fail", [False, True])
+def test_a_refused_request_that_nothing_checks_was_left_out(can_fail):
+    refused = Exchanged(**dict.fromkeys(Exchanged._fields, "") | {"status": 400, "response": '{"message": "Bad n"}'})
+    run = ran("returned", {"Exchanged": [refused], "ChecksFound": [ChecksFound(can_fail=can_fail)]}, value=0)
+    assert ("Bad n" in "".join(judged(run, None, is_script=True).left_out)) != can_fail
+
+
+def test_a_client_that_fails_because_its_server_never_started_shows_nothing():
+    run = ran("returned", {"ServerSeen": [["never started"]]}, value=1)
+    assert judged(run, None, is_script=True, server="with a client").cause == "server-not-started"

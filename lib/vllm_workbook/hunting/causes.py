@@ -48,9 +48,9 @@ def by_cause(examples: list[Example]) -> list[list[Example]]:
 
 
 def _has_the_cause_of(example: Example, first: Example) -> bool:
-    # A patch that only shifts the schedule moves one of stock's defects to a workload on which stock is lucky.
+    # Stock ran this very workload. A failure that only resembles one of stock's may still be the patch's.
     if example.on_stock != first.on_stock:
-        return (example.kind, example.needs) == (first.kind, first.needs)
+        return False
     if example.cured_by or first.cured_by:
         return example.cured_by == first.cured_by
     if example.kind != first.kind:

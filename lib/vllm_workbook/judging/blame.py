@@ -44,6 +44,7 @@ _CALL_DOES_NOT_FIT = re.compile(
 )
 _STATUS_5XX = re.compile(r"^(Error code: |HTTP Error |Server error ')?5\d\d\b")
 _LOST_CONTACT = re.compile("Connect|RemoteDisconnected|URLError|HTTPError|HTTPStatusError|InternalServerError|APIError")
+_AT_WORK = ("vllm/v1/core/sched/", "vllm/v1/worker/", "vllm/model_executor/")
 _SCRIPTS_OBJECTS = ("__main__", "scenario", "types", "unittest.mock")
 _NEVER_RAN = ("SyntaxError", "IndentationError", "TabError", "NameError", "UnboundLocalError", "PackageNotFoundError")
 
@@ -80,6 +81,8 @@ def blame(failure: Failure, question: Question) -> str:
     if failure.owner == "vllm":
         if failure.type == "AttributeError" and failure.lacking_in in _SCRIPTS_OBJECTS:
             return "accident"  # a stub of the script's lacks something
+        if question.is_script and _is_a_refusal(failure):
+            return "value-refused"
         could_not_fetch = failure.frames[-1].owner == "library" and (lost_contact(failure) or _is_network(failure))
         return "not-found" if could_not_fetch or failure.type.endswith("NotFoundError") else "vllm-exception"
     if failure.type in _NEVER_RAN:
@@ -87,6 +90,14 @@ def blame(failure: Failure, question: Question) -> str:
     if lost_contact(failure) and _STATUS_5XX.match(failure.message):
         return "server-error"
     return "accident"
+
+
+def _is_a_refusal(failure: Failure) -> bool:
+    """vLLM turns down a value on purpose, and no engine is at work yet."""
+    is_at_work = any(frame.file.startswith(_AT_WORK) for frame in failure.frames)
+    raised_by_vllm = failure.deliberate and failure.frames[-1].owner == "vllm"
+    on_purpose = failure.type.endswith("ValidationError") or (failure.type == "ValueError" and raised_by_vllm)
+    return on_purpose and not is_at_work
 
 
 def _is_own_check(failure: Failure) -> bool:

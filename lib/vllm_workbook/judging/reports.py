@@ -25,8 +25,6 @@ _CURL_COULD_NOT_CONNECT = (6, 7)
 _CURL_WAS_MISUSED = (1, 2, 3, 26)
 _NEVER_REACHED_A_HANDLER = (401, 403, 404, 405, 415)
 _CURL_TIMED_OUT = 28
-# A refusal for what this model or server offers, and not for what the request holds.
-_DOES_NOT_FIT = re.compile(r"max_model_len|maximum (context|model) length|chat template|requires --|does not support")
 _SHELL_CHECK = re.compile(
     r"(.*/)?(\[|\[\[|\(\(.*|!|test|e?grep|diff|cmp|false|exit|return|jq|curl|python[\d.]*|pytest)"
 )
@@ -170,16 +168,12 @@ def left_out(run: Run, question: Question) -> list[str]:
         parts.append("no request got as far as the dictated reply")
     if ReplyGiven("cut short") in run.all(ReplyGiven) and not _can_fail(run):
         parts.append(_CUT_SHORT)
-    if not _can_fail(run) and (stray := _misdirected(run)):
-        parts.append(_told(stray))
-    misfits = [each for each in run.all(Exchanged) if each.status == 400 and _DOES_NOT_FIT.search(each.response)]
-    if misfits and not _can_fail(run):
-        parts.append(_told(misfits[0]))
+    if not _can_fail(run):  # nothing says that a refusal was the right answer
+        parts += [_told(each) for each in run.all(Exchanged) if each.status >= 400][:1]
     return parts
 
 
 def warning(run: Run) -> str:
-    refused = next((each for each in run.all(Exchanged) if each.status >= 400), None)
-    if refused and not (_can_fail(run) and refused.status < 500):
-        return _told(refused)
+    if failed := next((each for each in run.all(Exchanged) if each.status >= 500), None):
+        return _told(failed)
     return _CUT_SHORT if ReplyGiven("cut short") in run.all(ReplyGiven) else ""

@@ -145,6 +145,8 @@ def _blamed(error: Sighting, run: Run, log: str, question: Question) -> Finding:
         cause = "no-test-ran"
     elif cause == "own-check" and not error.calls_before:
         cause = "not-called"
+    if cause == "value-refused":  # pydantic gives its reason after the first line
+        return Finding(cause, f"{failure.type}: {failure.message[:400]}", failure)
     return Finding(cause, failure.summary, failure)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from .. import seams
 from ..compat import RUNS_TRITON_ON_CPU, at_least
+from ..events import TakenAway, disclose
 from ..hooks import when_imported
 from ..order import order
 from ..replacing import calling_module, replace, require
@@ -44,6 +45,7 @@ def _keep_async_scheduling(check: Callable[..., None], platform: Any, config: An
     check(platform, config)
     if caches and not config.cache_config.enable_prefix_caching:
         overridden("no prefix caching")
+        disclose(TakenAway("prefix caching (turn it off yourself if the defect does not need it)"))
     if wanted and not config.scheduler_config.async_scheduling:
         overridden("async scheduling")
         config.scheduler_config.async_scheduling = True
