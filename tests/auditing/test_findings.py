@@ -56,3 +56,9 @@ def test_a_name_stays_text(tmp_path):
     write_audit(tmp_path, Audit(build=name, patches=[PatchFinding(name=name, state="conflicts", detail="\0\x1b[1m")]))
     assert "<script>" not in (tmp_path / "audit.html").read_text()
     assert ElementTree.parse(tmp_path / "junit.xml").find("testcase").get("name") == name
+
+
+def test_junit_is_readable_whatever_a_reason_holds(tmp_path):
+    finding = DefectFinding(defect="d", title="", verdict=HAS, reason="a\x00\ufffe\uffffé\U0001f600")
+    write_audit(tmp_path, Audit(build="b", defects=[finding]))
+    assert ElementTree.parse(tmp_path / "junit.xml").find("*/failure").get("message") == "aé\U0001f600"

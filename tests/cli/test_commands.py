@@ -10,6 +10,7 @@ from vllm_workbook.catalogue.entries import defects
 from vllm_workbook.catalogue.parameters import parse
 from vllm_workbook.errors import InputError
 from vllm_workbook.results.folders import claim
+from vllm_workbook.system.ownership import mark_ours
 
 LORA = ["run", "lora-same-name"]
 
@@ -107,7 +108,8 @@ def test_a_result_folder_loses_only_earlier_results(tmp_path):
         claim(tmp_path)
     (tmp_path / "result.json").write_text('{"format": 1, "verdict": "reproduced", "arms": []}')
     (tmp_path / "notes.txt").write_text("mine")
-    assert [path.name for path in claim(tmp_path).iterdir()] == ["notes.txt"]
+    mark_ours(tmp_path, "result.json")
+    assert {path.name for path in claim(tmp_path).iterdir()} == {"notes.txt", "notebook-kept.ipynb"}
 
 
 def test_a_second_run_gets_a_folder_of_its_own(tmp_path):

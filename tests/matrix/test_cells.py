@@ -9,6 +9,7 @@ import pytest
 from tests.support import CALLS_VLLM, COMMAND, build_of, eventually, result_in, workbook
 from vllm_workbook.builds.install import is_installed
 from vllm_workbook.builds.releases import find_release
+from vllm_workbook.matrix import cells
 from vllm_workbook.system.files import file_sizes
 from vllm_workbook.system.locations import cache_root
 
@@ -123,3 +124,18 @@ def test_a_killed_matrix_stays_in_its_budget_and_removes_only_what_it_installed(
     assert verdicts(folder) == ["not-reproduced"] * 3
     assert 5e9 < max(sizes) <= 11e9
     assert set(root.glob("builds/*")) == before
+
+
+def test_a_cell_is_outdated_by_a_variable_of_vllm_s_or_another_workbook(tmp_path, monkeypatch):
+    cell = cells.Cell(cells.Subject("s.py", ("check", "s.py"), ""), find_release("0.30.0"), tmp_path)
+    seen = {cell._fingerprint()}
+    monkeypatch.setenv("VLLM_WORKBOOK_CACHE", str(tmp_path))
+    assert cell._fingerprint() in seen
+    monkeypatch.setenv("VLLM_USE_V2_MODEL_RUNNER", "0")
+    seen.add(cell._fingerprint())
+    monkeypatch.setattr(cells, "PACKAGE", tmp_path)
+    monkeypatch.setattr(cells, "_workbook_digest", cells._workbook_digest.__wrapped__)
+    for text in ("a = 1", "a = 2"):
+        (tmp_path / "judge.py").write_text(text)
+        seen.add(cell._fingerprint())
+    assert len(seen) == 4

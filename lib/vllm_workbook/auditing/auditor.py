@@ -21,7 +21,7 @@ from ..matrix.cells import Cell, Subject
 from ..matrix.grid import as_they_end
 from ..matrix.parcels import Parcel, received
 from ..results.result import Result
-from ..system.files import write_atomically
+from ..system.ownership import write_ours
 from ..system.progress import progress
 from .findings import DefectFinding, PatchFinding
 
@@ -70,8 +70,7 @@ class Auditor:
 
     def _finding(self, name: str, result: Result, build: Build) -> DefectFinding:
         fix, copy = read_patch(defects()[name].patch("fix", build.version)), f"build/{name}.patch"
-        (self.out / copy).parent.mkdir(exist_ok=True)
-        write_atomically(self.out / copy, fix.raw)
+        write_ours(self.out, copy, fix.raw)
         return DefectFinding(
             defect=name,
             title=defects()[name].title,

@@ -6,17 +6,18 @@ from xml.etree import ElementTree
 
 from ..report.cards import templates
 from ..results.redact import redact_tree, redactor
-from ..system.files import write_atomically
+from ..system.ownership import write_ours
 from .findings import Audit
 
 FILES = ("audit.json", "audit.html", "junit.xml")
+_NOT_XML = re.compile(r"[^\t\n\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 
 def write_audit(out: Path, audit: Audit) -> None:
     shared = Audit.model_validate(redact_tree(audit.model_dump(), redactor(out)))
     page = templates().get_template("audit.html").render(audit=shared)
     for name, text in zip(FILES, (shared.model_dump_json(indent=1) + "\n", page, _junit(shared)), strict=True):
-        write_atomically(out / name, text)
+        write_ours(out, name, text)
 
 
 def _junit(audit: Audit) -> str:
@@ -44,4 +45,4 @@ def _junit(audit: Audit) -> str:
         suite.set(attribute, str(len(list(suite.iter(tag)))))
     ElementTree.indent(suite)
     text = ElementTree.tostring(suite, encoding="unicode")
-    return '<?xml version="1.0" encoding="utf-8"?>\n' + re.sub(r"[\x00-\x08\x0b-\x1f]", "", text) + "\n"
+    return '<?xml version="1.0" encoding="utf-8"?>\n' + _NOT_XML.sub("", text) + "\n"

@@ -3,7 +3,7 @@
 import io
 import re
 import tarfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from packaging.requirements import Requirement
 from ..errors import InputError
 from ..inside.compat import release_of
 from ..system.git import git
+from .compiled import Blobs, committed_blobs, differing, working_blobs
 from .gains import read_requirements
 from .install import is_installed
 from .likeness import GENERATED, fingerprint, most_like, record_digest
@@ -29,6 +30,7 @@ class Checkout:
     commit: str
     release: Release  # lends its dependencies, and any compiled extension that the checkout lacks
     requirements: tuple[str, ...] = ()
+    compiled: Blobs = field(default_factory=dict)
 
     def __str__(self) -> str:
         return f"{self.folder}@{self.ref}" if self.ref else str(self.folder)
@@ -40,6 +42,14 @@ class Checkout:
     def describe(self) -> str:
         borrowed = "dependencies" if self.extensions else "dependencies and compiled extensions"
         return f"the checkout {self.folder.name} ({self.commit}), with the {borrowed} of release {self.release}"
+
+    def not_built(self) -> str:
+        """What of its compiled code the lender's takes the place of."""
+        if self.extensions or not self.compiled:
+            return ""
+        if not commit_of(self.folder, tag := f"v{self.release}"):
+            return f"all of csrc/; the checkout has no tag {tag} to compare that with"
+        return differing(self.compiled, committed_blobs(self.folder, tag))
 
     def subject_after(self, other: "Checkout") -> str:
         """Its commit's subject, if that one commit is all that lies between the two."""
@@ -67,11 +77,13 @@ def read_checkout(folder: Path, ref: str | None) -> Checkout:
     state = f"commit {commit}" if commit else "not under git"
     if ref is None:
         files, extensions = _working_tree(folder)
+        compiled = working_blobs(folder, is_under_git=bool(commit))
         lists = {name: (folder / name).read_bytes() for name in _REQUIREMENTS if (folder / name).is_file()}
         if commit and ask_git(folder, "status", "--porcelain", "--", "vllm", *_REQUIREMENTS):
             state += " with uncommitted changes"
     elif commit and ref:
         files, extensions = committed_files(folder, commit, ["vllm"]), {}
+        compiled = committed_blobs(folder, commit)
         lists = committed_files(folder, commit, _REQUIREMENTS)
     else:
         raise InputError(f"The repository {folder} has no branch, tag or commit {ref!r}.")
@@ -79,7 +91,7 @@ def read_checkout(folder: Path, ref: str | None) -> Checkout:
         raise InputError(f"{folder} has no vllm package at {ref}.")
     requirements = read_requirements(lists)
     lender = _by_content(files, requirements) or _by_history(folder, commit, files)
-    return Checkout(folder, ref, files, extensions, state, lender, tuple(map(str, requirements)))
+    return Checkout(folder, ref, files, extensions, state, lender, tuple(map(str, requirements)), compiled)
 
 
 def ask_git(folder: Path, *arguments: str, statuses: tuple[int, ...] = (0,)) -> str:

@@ -3,6 +3,7 @@
 import ast
 import pprint
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -27,15 +28,15 @@ _ALWAYS = [
 ]
 
 
-def repro_script(folder: Path, result: Result) -> str:
+def repro_script(folder: Path, result: Result, clean: Callable[[str], str]) -> str:
     if result.script:
-        return _from_script(folder, result.script, script_files(folder, result))
+        return _from_script(folder, result.script, script_files(folder, result), clean)
     if not (folder / FILE).exists():
         raise InputError(f"There is nothing to bundle in {folder}: no stock arm ran.")
     return _from_scenario(Scenario.model_validate_json((folder / FILE).read_bytes()), result)
 
 
-def _from_script(folder: Path, script: ScriptRecord, names: list[str]) -> str:
+def _from_script(folder: Path, script: ScriptRecord, names: list[str], clean: Callable[[str], str]) -> str:
     files = {name.removeprefix("script/"): (folder / name).read_text(encoding="utf-8") for name in names}
     if script.name not in files:
         raise InputError(f"There is nothing to bundle in {folder}: the script never ran.")
@@ -45,7 +46,9 @@ def _from_script(folder: Path, script: ScriptRecord, names: list[str]) -> str:
         text = re.sub(r"\A(#!.*\n)?(#.*coding[:=].*\n)?", "", files[script.name])  # it is UTF-8 now
         return text if text.startswith(MARK) else f"{MARK}\n{text}"
     # The script does not stand alone, or does not exit non-zero by itself: wrap it with what it needs.
-    quoted = {name: _quoted(shield_names(text) if name.endswith(".py") else text) for name, text in files.items()}
+    quoted = {
+        name: _quoted(shield_names(text, clean) if name.endswith(".py") else text) for name, text in files.items()
+    }
     serve = read_serve_line(script.serve) if script.serve else None
     return _render("repro_script.py.jinja", script=script, symptom=symptom, files=quoted, serve=serve)
 

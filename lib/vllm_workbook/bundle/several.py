@@ -6,7 +6,7 @@ from pathlib import Path
 from ..errors import InputError
 from ..report.index import index_html
 from ..results import scenario, summary
-from ..system.files import write_atomically
+from ..system.ownership import write_ours
 from .write import archive_of, contents_of
 
 
@@ -35,5 +35,5 @@ def write_one_archive(out: Path) -> tuple[Path, list[str]]:
         whole |= {f"{entry.folder}/{name}": content for name, content in contents.whole.items()}
         logs |= {f"{entry.folder}/{name}": text for name, text in contents.logs.items()}
         notes += [f"{entry.defect}: {note}" for note in contents.notes]
-    write_atomically(out / "evidence.zip", archive_of(whole, logs))
+    write_ours(out, "evidence.zip", archive_of(whole, logs))
     return out / "evidence.zip", notes

@@ -14,11 +14,12 @@ from ..errors import InputError
 from ..report.account import catalogued
 from ..report.page import page_html
 from ..results.folders import COMMIT, MARK
-from ..results.redact import PLACEHOLDER, redact_patch, redact_python, redact_tree
+from ..results.redact import redact_patch, redact_python, redact_tree
 from ..results.result import Result, Verdict
 from ..results.secrets import redactor_for
+from ..results.signs import PLACEHOLDER
 from ..results.stored import open_result, script_files
-from ..system.files import write_atomically
+from ..system.ownership import listed, set_aside, write_ours
 from .comment import comment, is_the_catalogued_fix
 from .commit import as_a_commit
 from .repro import repro_script
@@ -31,7 +32,7 @@ ATTACHMENT_LIMIT = 25 * 10**6  # GitHub's
 class Bundle:
     verdict: Verdict
     files: list[Path]
-    notes: list[str]  # where it had to differ from what was tested
+    notes: list[str]  # where it had to differ from what was tested, and which of the user's files it holds
 
 
 @dataclass(frozen=True)
@@ -52,10 +53,23 @@ def write_bundle(folder: Path, into: Path | None = None) -> Bundle:
         raise InputError(f"{script} is not from an earlier bundle, and would be replaced. Move it away first.")
     files = {name: contents.whole[name] for name in ("pr-comment.md", "repro.py", COMMIT) if name in contents.whole}
     files["evidence.zip"] = archive_of(contents.whole, contents.logs)
-    into.mkdir(parents=True, exist_ok=True)
+    if _packed_verdict(into / "evidence.zip") not in (None, contents.verdict):  # it may be the only proof there is
+        for name in ("pr-comment.md", "repro.py", COMMIT, "evidence.zip"):
+            if (into / name).exists():
+                set_aside(into / name)
     for name, content in files.items():
-        write_atomically(into / name, content)
-    return Bundle(contents.verdict, [into / name for name in files], contents.notes)
+        write_ours(into, name, content)
+    own = [name.removeprefix("script/") for name in contents.whole if name.startswith("script/")]
+    packed = [f"Your files in the bundle: {', '.join(own)}."] if own else []
+    return Bundle(contents.verdict, [into / name for name in files], contents.notes + packed)
+
+
+def _packed_verdict(archive: Path) -> str | None:
+    try:
+        with zipfile.ZipFile(archive) as earlier:
+            return str(json.loads(earlier.read("result.json"))["verdict"])
+    except (OSError, ValueError, KeyError, zipfile.BadZipFile):
+        return None
 
 
 def contents_of(folder: Path, with_script: bool = True) -> Contents:
@@ -67,7 +81,7 @@ def contents_of(folder: Path, with_script: bool = True) -> Contents:
     whole: dict[str, str | bytes] = {}
     notes: list[str] = []
     if with_script:
-        whole["repro.py"], notes = _shareable_script(repro_script(folder, stored), clean)
+        whole["repro.py"], notes = _shareable_script(repro_script(folder, stored, clean), clean)
     for path in [record.path for record in stored.patches] + stored.build_diffs:
         raw = (folder / path).read_bytes()
         text = raw.decode() if path.endswith("requirements.txt") else read_patch(folder / path).text
@@ -86,7 +100,8 @@ def contents_of(folder: Path, with_script: bool = True) -> Contents:
     if notebook:
         whole["notebook.ipynb"] = json.dumps(redact_tree(notebook, clean), indent=1)
     for name in script_files(folder, stored):
-        whole[name] = redact_python((folder / name).read_text(encoding="utf-8"), clean)
+        text = (folder / name).read_text(encoding="utf-8")
+        whole[name] = redact_python(text, clean) if name.endswith(".py") else clean(text)
     return Contents(result.verdict, whole, _logs(folder, stored, clean), notes)
 
 
@@ -110,7 +125,7 @@ def _shareable_script(source: str, clean: Callable[[str], str]) -> tuple[str, li
 def _logs(folder: Path, result: Result, clean: Callable[[str], str]) -> dict[str, str]:
     """Those of the runs that count. A cell that was run again has left others, which are not evidence."""
     names = [name for name in result.named_files() if not name.startswith("patches/")]
-    names += [f"logs/{path.name}" for path in folder.glob("logs/[a-z]*.log") if not path.is_symlink()]
+    names += [name for name in listed(folder) if re.fullmatch(r"logs/[a-z-]+\.log", name) and (folder / name).is_file()]
     return {name: clean((folder / name).read_text("utf-8", "replace")) for name in sorted(set(names))}
 
 

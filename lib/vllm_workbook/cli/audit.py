@@ -22,6 +22,7 @@ from ..results.caveats import gathered
 from ..results.folders import take_alone
 from ..runner.devices import survey
 from ..system.git import require_git
+from ..system.ownership import remove_ours
 from ..system.progress import progress
 from .cluster import cluster, refuse_local_build
 from .narration import short
@@ -54,8 +55,7 @@ def audit(options: AuditOptions) -> int:
     for each in filter(None, (source, before) if options.ray else ()):
         refuse_local_build(each)
     out = take_alone(options.out)
-    for name in FILES:  # an earlier answer must not outlive a run that is cut short
-        (out / name).unlink(missing_ok=True)
+    remove_ours(out, *FILES)  # an earlier answer must not outlive a run that is cut short
 
     with contextlib.ExitStack() as stack:
         if options.ray:

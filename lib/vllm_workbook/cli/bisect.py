@@ -9,6 +9,7 @@ from ..matrix.bisection_text import FILES, write_bisection
 from ..matrix.commits import as_wheels, find_commits
 from ..matrix.grid import Column
 from ..runner.devices import survey
+from ..system.ownership import remove_ours
 from .narration import short
 from .ranges import RangeOptions, prepare
 from .workers import workers
@@ -30,8 +31,7 @@ def bisect(options: RangeOptions, releases: str | None, commits: str | None) -> 
     else:
         raise InputError("Give either --releases A..B or --commits FOLDER@GOOD..BAD.")
     [subject], grid = prepare(options, columns)
-    for name in FILES:  # an earlier answer must not pass for this one's
-        (grid.out / name).unlink(missing_ok=True)
+    remove_ours(grid.out, *FILES)  # an earlier answer must not pass for this one's
     found = Bisection(grid, subject, columns)
     with workers(1, device) as executor:
         found.search(executor)

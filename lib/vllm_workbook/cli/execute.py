@@ -1,5 +1,6 @@
 """Executes a notebook with papermill, into a result folder."""
 
+import contextlib
 import json
 import logging
 import os
@@ -8,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import nbformat
-import papermill
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
-from papermill.exceptions import PapermillExecutionError
+from papermill.engines import papermill_engines
+from papermill.parameterize import parameterize_notebook
 
 from ..errors import InputError
 from ..judging.causes import with_next_step
@@ -20,8 +21,10 @@ from ..report.stills import keep_stills
 from ..results.folders import RESULT_FOLDER
 from ..results.result import Result
 from ..system.lifetime import dies_with_us
+from ..system.ownership import make_room, mark_ours, write_ours
 
 _KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
+_KERNEL_LOG = "logs/kernel.log"
 
 
 class _OwnKernel(AsyncKernelManager):
@@ -37,8 +40,7 @@ class _OwnKernel(AsyncKernelManager):
 
     async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
         environment = os.environ | {RESULT_FOLDER: str(self.folder), "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
-        (self.folder / "logs").mkdir(exist_ok=True)
-        with (self.folder / "logs/kernel.log").open("wb") as log:
+        with make_room(self.folder, _KERNEL_LOG).open("wb") as log:
             await super().start_kernel(**options | {"env": environment, "preexec_fn": dies_with_us(), "stderr": log})
 
 
@@ -60,34 +62,49 @@ def read_notebook(path: Path) -> Any:
 def execute(notebook: Any, parameters: dict[str, Any], folder: Path, blank: Result, cwd: Path | None = None) -> Result:
     """Leave result.json, notebook.ipynb and report.html in `folder`, however the notebook ends."""
     blank.save(folder)
+    notebook.metadata["papermill"] = {}
     for cell in notebook.cells:  # the stored outputs must not pass for this run's
+        cell.metadata.setdefault("tags", [])
         if cell.cell_type == "code":
             cell.outputs, cell.execution_count = [], None
     logging.getLogger("papermill").setLevel(logging.CRITICAL)
-    output, stopped = folder / "notebook.ipynb", None
+    if parameters:
+        notebook = parameterize_notebook(notebook, parameters, kernel_name="python3")
+    stopped, is_bad_input = None, False
     try:
-        papermill.execute_notebook(
-            notebook,
-            str(output).replace("{", "{{").replace("}", "}}"),  # papermill treats it as a template
-            parameters,
-            kernel_name="python3",
-            kernel_manager_class=type("Kernel", (_OwnKernel,), {"folder": folder}),
-            cwd=cwd or folder,
-            progress_bar=False,
-            request_save_on_cell_execute=False,  # it validates the whole notebook twice for each cell
-        )
-    except PapermillExecutionError as error:
-        ours = error.ename in ("InputError", "NotPython", "SetupError")
-        stopped = error.evalue if ours else f"The notebook stopped with {error.ename}: {error.evalue}"
-        if error.ename in ("InputError", "NotPython"):
-            finish(folder, blank, stopped)
-            raise InputError(stopped) from None
-    except (RuntimeError, OSError) as error:  # a dead kernel, or a full disk
-        stopped = f"The notebook stopped with {type(error).__name__}: {error}"
-    return finish(folder, blank, stopped)
+        with contextlib.chdir(cwd or folder):
+            # papermill's own front end passes over `sys.exit(0)`, and saves nothing if the kernel dies.
+            papermill_engines.execute_notebook_with_engine(
+                None,
+                notebook,
+                kernel_name="python3",
+                kernel_manager_class=type("Kernel", (_OwnKernel,), {"folder": folder}),
+                progress_bar=False,
+            )
+        if error := _error_in(notebook):
+            is_bad_input = error.ename in ("InputError", "NotPython")
+            ours = is_bad_input or error.ename == "SetupError"
+            stopped = error.evalue if ours else f"The notebook stopped with {error.ename}: {error.evalue}"
+    except (RuntimeError, OSError) as trouble:  # a dead kernel, or a full disk
+        stopped = f"The notebook stopped with {type(trouble).__name__}: {trouble}"
+    finally:
+        mark_ours(folder, _KERNEL_LOG)
+    result = finish(folder, blank, stopped, notebook)
+    if is_bad_input:
+        raise InputError(stopped)
+    return result
 
 
-def finish(folder: Path, blank: Result, stopped: str | None) -> Result:
+def _error_in(notebook: Any) -> Any:
+    """The output of the cell that ended it. One that is tagged `raises-exception` does not."""
+    failed = [cell for cell in notebook.cells if cell.metadata.papermill.get("exception")]
+    if not failed:
+        return None
+    unshown = nbformat.NotebookNode(ename="an error", evalue="its cell shows no traceback")  # type: ignore[no-untyped-call]
+    return next((output for output in failed[0].outputs if output.output_type == "error"), unshown)
+
+
+def finish(folder: Path, blank: Result, stopped: str | None, notebook: Any = None) -> Result:
     """Write the page. A run that `stopped` early is inconclusive, whatever its arms had shown."""
     result = Result.load(folder)
     result.command = blank.command
@@ -95,11 +112,10 @@ def finish(folder: Path, blank: Result, stopped: str | None) -> Result:
         result.verdict, result.cause = "inconclusive", "lacks-feature" if result.lacks else "stopped"
         result.reason, result.evidence = with_next_step(result.cause, " ".join(stopped.split())), []
     result.save(folder)
-    if (path := folder / "notebook.ipynb").exists():
-        notebook = nbformat.read(path, as_version=4)  # type: ignore[no-untyped-call]
-        notebook.metadata.pop("papermill", None)  # it holds this machine's paths
+    if notebook is not None:
+        notebook.metadata.pop("papermill", None)  # its copy of the parameters
         notebook.metadata.pop("widgets", None)
         keep_stills(notebook)
-        nbformat.write(notebook, path)  # type: ignore[no-untyped-call]
+        write_ours(folder, "notebook.ipynb", nbformat.writes(notebook) + "\n")  # type: ignore[no-untyped-call]
     write_page(folder)
     return result

@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,9 +12,10 @@ from ..errors import InputError
 from ..hunting.confirming import SCRIPT, Replay
 from ..hunting.hunter import Hunter
 from ..inside.compat import CAN_BE_SEARCHED, at_least
-from ..results.folders import REPLACED, take_alone
+from ..results.folders import remove_result, take_alone
 from ..results.hunt import FILE, PAGE, Hunt
 from ..runner.devices import Device, survey
+from ..system.ownership import remove_ours, write_ours
 from ..system.progress import progress
 from .again import Option, command_line
 from .cluster import cluster, refuse_local_build
@@ -100,11 +100,9 @@ def _blank_record(options: HuntOptions, stock: Source, source: Source, patches: 
 
 def _with_patches(source: Source, patches: list[Patch], out: Path) -> Source:
     """The findings' notebooks read the copies, so they still run when the user's own file has changed."""
-    shutil.rmtree(out / _PATCHES, ignore_errors=True)
+    remove_ours(out, _PATCHES)
     for number, patch in enumerate(patches, 1):
-        path = out / _PATCHES / str(number) / patch.name
-        path.parent.mkdir(parents=True)
-        path.write_bytes(patch.raw)
+        path = write_ours(out, f"{_PATCHES}/{number}/{patch.name}", patch.raw)
         source = Amended(source, path, patch)
     return source
 
@@ -120,12 +118,8 @@ def _earlier_folders(out: Path) -> list[Path]:
 
 
 def _remove_finding(folder: Path) -> None:
-    """Files that the user added to it stay."""
-    for path in (folder / name for name in (*REPLACED, SCRIPT)):
-        if path.is_dir():
-            shutil.rmtree(path)
-        else:
-            path.unlink(missing_ok=True)
+    remove_result(folder)
+    remove_ours(folder, SCRIPT)
     with contextlib.suppress(OSError):
         folder.rmdir()
 

@@ -12,6 +12,7 @@ from ..builds.support import caveats_of, untested
 from ..builds.upstream_tree import check_tests, tidy_paths
 from ..errors import InputError
 from ..system.git import require_git
+from ..system.ownership import write_ours
 from ..system.progress import progress
 
 
@@ -60,6 +61,5 @@ def copy_patches(patches: list[Patch], folder: Path) -> list[str]:
     """The notebook reads the copies, so it runs again from its folder and holds none of the user's paths."""
     paths = stored_names(patches)
     for patch, path in zip(patches, paths, strict=True):
-        (folder / "patches").mkdir(exist_ok=True)
-        (folder / path).write_bytes(patch.raw)
+        write_ours(folder, path, patch.raw)
     return paths

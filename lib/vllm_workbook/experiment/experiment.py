@@ -11,6 +11,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from ..builds.build import Build
+from ..builds.checkout import Checkout
+from ..builds.compiled import differing
 from ..builds.sources import Source, find, obtain
 from ..builds.support import caveats_of, untested
 from ..catalogue.entries import Defect
@@ -26,14 +28,15 @@ from ..results.folders import RESULT_FOLDER, claim
 from ..results.result import ArmRecord, Purpose, Result, Role
 from ..results.run import Run
 from ..runner.choice import choose_device
-from ..runner.devices import survey
+from ..runner.devices import Device, survey
 from ..runner.run import Setting, file_clock
 from ..system.locations import cache_folder
 from ..system.locks import hold
+from ..system.ownership import make_room, mark_ours
 from ..system.progress import progress
 from .canary import canary
 from .fix import MISFIT, Fix, refuse_same_builds
-from .rebuilding import keep_fixed, keep_stock
+from .rebuilding import keep_fixed, keep_stock, private_folders
 from .records import Records, without_secrets
 from .subjects import Subject
 
@@ -56,13 +59,14 @@ class Experiment:
         given = os.environ.get(RESULT_FOLDER)
         self.folder = Path(given) if given else claim(cache_folder("runs") / name)
         self.result = Result(defect=name, title=title, started=datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"))
+        self.result.folders = private_folders(self.source)
         self.records, self.timeout = Records(self.folder, self.result), timeout
         self.records.reopen()
         self._warn(untested(str(self.source.version)))
         self.stock = obtain(self.source)
         self._warn(caveats_of(self.stock))
         integrity = self.stock.check_integrity()
-        self.device = choose_device(device, self.stock, self.folder / "logs/gpu-trial.log", most_gpus)
+        self.device = self._choose_device(device, self.stock, "logs/gpu-trial.log", most_gpus)
         self.fix = Fix(self.stock)
         self.result.environment = {
             "vLLM": f"{self.stock.label}: {self.stock.origin}",
@@ -73,6 +77,8 @@ class Experiment:
         }
         self.result.build = self.stock.name
         self._note_gains("Gained packages", self.stock)
+        self._note_not_built("Compiled code that did not run", self.source)
+        self._unbuilt_fix = ""
         keep_stock(self.records, self.stock, self.source)
         self._subjects: dict[str, Subject] = {}  # by their inputs
         self._canaries: dict[tuple[int, ...], ArmRecord] = {}
@@ -87,13 +93,18 @@ class Experiment:
     def take_build(self, source: Source) -> None:
         """Take another build as the fix. It must be as sound as stock, and able to use the same device."""
         other = obtain(source)
+        self.result.folders += private_folders(source)
         refuse_same_builds(self.stock, other)
         other.check_integrity()
         self._warn(caveats_of(other))
         if self.device.kind == "cuda" and other.python != self.stock.python:
-            choose_device("cuda", other, self.folder / "logs/gpu-trial-fixed.log", most_gpus=None)
+            self._choose_device("cuda", other, "logs/gpu-trial-fixed.log", most_gpus=None)
         self.result.environment["Fixed build"] = f"{other.label}: {other.origin}"
         self._note_gains("Gained packages of the fixed build", other)
+        self._note_not_built("Compiled code of the fixed build that did not run", source)
+        if isinstance(source, Checkout) and isinstance(self.source, Checkout):
+            has_run = self.device.kind == "cuda" and source.extensions and self.source.extensions
+            self._unbuilt_fix = "" if has_run else differing(self.source.compiled, source.compiled)
         keep_fixed(self.records, self.stock, other, source, self.source)
         self.fix = Fix(self.stock, other=other)
         self.result.changes = self.fix.changes
@@ -121,7 +132,7 @@ class Experiment:
     ) -> tuple[ArmRecord, Run]:
         """One judged run, which counts once it is added. Runs with the same `number` share a hash seed."""
         log, device = self.records.new_log(f"{role} {label}"), subject.device_within(self.device)
-        trace = log.with_suffix(".trace.jsonl") if traced else None
+        trace = self.records.new_trace(log) if traced else None
         self._first_run = self._first_run or file_clock()
         ran = subject.run(Setting(build, device, log, self.timeout, trace, self._first_run, number))
         arm = self._judged(role, label, subject, build, ran, log, trace)
@@ -168,6 +179,11 @@ class Experiment:
         if self.fix.applied or self.has_something_to_cure:
             self.fixed_build()
         decision = self._prove()
+        if self._unbuilt_fix and decision.verdict in ("fix-confirmed", "fix-failed"):
+            why = f"The two states differ in {self._unbuilt_fix}, and that change was not tried."
+            decision = Decision(
+                "inconclusive", with_next_step("not-built", why), "not-built", evidence=decision.evidence
+            )
         if decision.verdict == "reproduced" and self.fix.misfit:
             decision = Decision("reproduced", f"{decision.reason} ({MISFIT})", evidence=decision.evidence)
         try:
@@ -249,9 +265,19 @@ class Experiment:
         result.rechecks = [run for run in result.rechecks if run.purpose == "canary"]
         self._save()
 
+    def _choose_device(self, wanted: str, build: Build, log: str, most_gpus: int | None) -> Device:
+        try:
+            return choose_device(wanted, build, make_room(self.folder, log), most_gpus)
+        finally:
+            mark_ours(self.folder, log)
+
     def _note_gains(self, row: str, build: Build) -> None:
         if build.requirements:
             self.result.environment[row] = ", ".join(build.requirements)
+
+    def _note_not_built(self, row: str, source: Source) -> None:
+        if isinstance(source, Checkout) and (files := source.not_built()):
+            self.result.environment[row] = files
 
     def _warn(self, caveats: list[str]) -> None:
         for caveat in caveats:

@@ -11,6 +11,7 @@ from ..builds.patches import Patch, read_patch
 from ..catalogue.entries import Defect
 from ..errors import InputError
 from ..results.result import Changes
+from ..system.ownership import write_ours
 from .changes import Comparison, compare
 
 MISFIT = "the catalogued fix does not apply to this build, so none was tried; give your own with --patch"
@@ -93,7 +94,7 @@ class Fix:
         try:
             if path.exists() and path.read_bytes() and not path.read_bytes().startswith(b"diff --git "):
                 raise InputError(f"{path} is not a saved patch, and would be replaced. Choose another name.")
-            path.write_bytes(patch.raw)
+            write_ours(path.parent, path.name, patch.raw)
         except OSError as error:
             raise InputError(f"Cannot write {path}: {error.strerror}.") from None
         return patch

@@ -26,6 +26,17 @@ def keep_fixed(records: Records, stock: Build, fixed: Build, source: Source, sto
         records.result.fixed_build = _with_diff(records, blank, wheel_of(fixed), fixed, "patches/builds/fixed.diff")
 
 
+def private_folders(source: Source) -> list[tuple[str, str]]:
+    """Where the user keeps this build, each with what a shared file says in its place."""
+    if isinstance(source, Amended):
+        return [*private_folders(source.base), (str(source.path.parent), "<patches>")]
+    if isinstance(source, Checkout):
+        return [(str(source.folder), "<checkout>")]
+    if isinstance(source, Build):
+        return [(str(source.python.parents[1]), "<environment>"), (str(source.package.parent), "<packages>")]
+    return []
+
+
 def _blank(build: Build, source: Source) -> Rebuild:
     while isinstance(source, Amended):
         source = source.base

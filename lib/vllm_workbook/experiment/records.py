@@ -14,6 +14,7 @@ from ..results.redact import hide_own_secrets, redact_tree, redactor
 from ..results.result import ArmRecord, Exchange, PatchRecord, Result
 from ..results.run import Run
 from ..system.files import sha256_of
+from ..system.ownership import adopt, make_room, remove_ours, write_ours
 
 _VALUE_IN_RESULT = 20_000  # characters
 
@@ -27,8 +28,10 @@ class Records:
 
     def new_log(self, label: str) -> Path:
         slug = re.sub(r"[^a-z0-9]+", "-", label.lower()).strip("-")[:60]
-        (self.folder / "logs").mkdir(exist_ok=True)
-        return self.folder / "logs" / f"{next(self._numbers):02}-{slug}.log"
+        return make_room(self.folder, f"logs/{next(self._numbers):02}-{slug}.log")
+
+    def new_trace(self, log: Path) -> Path:
+        return make_room(self.folder, f"logs/{log.stem}.trace.jsonl")
 
     def keep_log(self, log: Path) -> str:
         """Take the user's secrets out of it, and give its name in the folder."""
@@ -45,8 +48,7 @@ class Records:
 
     def keep_sources(self, texts: dict[str, str]) -> None:
         """The script and its neighbours, or the scenario, in place of any earlier ones."""
-        for name in set(self._sources) - texts.keys():
-            (self.folder / name).unlink(missing_ok=True)
+        remove_ours(self.folder, *(set(self._sources) - texts.keys()))
         self._sources = list(texts)
         for name, text in texts.items():
             self.keep(name, text.encode())
@@ -66,8 +68,9 @@ class Records:
                 self.result.caveats.append(caveat)
         if self.result.script is None:
             arm.value = ran.value if len(str(ran.value)) <= _VALUE_IN_RESULT else "(too long to store)"
-        if trace and trace.exists() and not ran.has(TraceFailed):
-            arm.trace = self._seal(trace)
+        if trace and trace.exists():
+            name = self._seal(trace)
+            arm.trace = "" if ran.has(TraceFailed) else name
 
     def conclude(self, decision: Decision) -> None:
         result = self.result
@@ -86,13 +89,12 @@ class Records:
         self.conclude(Decision("inconclusive", reason, "stopped"))
 
     def keep(self, name: str, content: bytes) -> None:
-        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (self.folder / name).write_bytes(content)
-        self._seal(self.folder / name)
+        self._digests[name] = sha256_of(write_ours(self.folder, name, content))
 
     def _seal(self, path: Path) -> str:
         name = str(path.relative_to(self.folder))
         self._digests[name] = sha256_of(path)
+        adopt(self.folder, {name: self._digests[name]})
         return name
 
 

@@ -11,6 +11,7 @@ from ..judging.causes import CAUSES, Kind
 from ..results.hunt import Finding
 from ..results.result import ArmRecord, Result
 from ..system.lifetime import dies_with_us
+from ..system.ownership import write_ours
 from .examples import Example
 from .script import script_for
 
@@ -41,8 +42,7 @@ class Replay:
             check.kill()
 
     def leave_unconfirmed(self, example: Example, folder: str, why: str) -> Finding:
-        (self.out / folder).mkdir(exist_ok=True)
-        (self.out / folder / SCRIPT).write_text(script_for(example, label_of(self.source)), encoding="utf-8")
+        write_ours(self.out / folder, SCRIPT, script_for(example, label_of(self.source)))
         return Finding(
             kind=example.kind, on_stock=example.on_stock, folder=folder, sentence=example.sentence, detail=why
         )

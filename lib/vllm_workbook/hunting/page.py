@@ -8,7 +8,7 @@ from ..inside.hunt.drawing import SETTINGS
 from ..report.cards import templates
 from ..results.hunt import PAGE, Hunt
 from ..results.redact import redactor
-from ..system.files import write_atomically
+from ..system.ownership import write_ours
 from .covered import Covered
 
 
@@ -32,7 +32,7 @@ def write_hunt(out: Path, hunt: Hunt, covered: Covered, build: Build) -> None:
             ],
         )
     )
-    write_atomically(out / PAGE, page)
+    write_ours(out, PAGE, page)
 
 
 def _file(build: Build, name: str, covered: Covered) -> dict[str, Any]:

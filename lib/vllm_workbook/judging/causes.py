@@ -36,7 +36,7 @@ CAUSES = {
         "it did not end",
         "Raise --timeout if it is only slow. If the hang is the defect, give --symptom timeout.",
     ),
-    "value-refused": Cause(Kind.UNPROVEN, "vLLM's parser refused a value", f"Correct the value. {_NAME_IT}"),
+    "value-refused": Cause(Kind.UNPROVEN, "vLLM refused a value", f"Correct the value. {_NAME_IT}"),
     "not-found": Cause(Kind.UNPROVEN, "vLLM could not get what it was to load", f"Supply it. {_NAME_IT}"),
     "engine-vanished": Cause(
         Kind.UNPROVEN, "an engine process ended with no exception", f"Check the machine's memory. {_NAME_IT}"
@@ -155,6 +155,11 @@ CAUSES = {
     ),
     "unpaired": Cause(
         Kind.NO_EVIDENCE, "stock and fixed had different inputs", "Run both arms again, with the same inputs."
+    ),
+    "not-built": Cause(
+        Kind.NO_EVIDENCE,
+        "the fix changes compiled code that did not run",
+        "Build each state in its own working tree and run on a GPU, or give only the Python changes as --patch.",
     ),
     "shared-file": Cause(
         Kind.NO_EVIDENCE,

@@ -8,7 +8,7 @@ from ..bundle import markdown
 from ..catalogue.entries import UPSTREAM
 from ..results.caveats import gathered
 from ..results.redact import redact_tree, redactor
-from ..system.files import write_atomically
+from ..system.ownership import write_ours
 from .bisection import MOST_PASSED_OVER, Bisection
 from .commits import Commit
 from .grid import Column
@@ -49,7 +49,7 @@ def write_bisection(found: Bisection, command: str, notes: list[str]) -> tuple[s
         "caveats": redact_tree(caveats, clean),
     }
     for name, content in zip(FILES, (text, json.dumps(record, indent=1)), strict=True):
-        write_atomically(found.grid.out / name, content)
+        write_ours(found.grid.out, name, content)
     return text, conclusion.status
 
 

@@ -1,9 +1,10 @@
 """One subject on one release. A cell is plain data, so any `concurrent.futures` executor can run it."""
 
+import functools
 import hashlib
-import importlib.metadata
 import json
 import os
+import re
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -14,12 +15,27 @@ from ..catalogue.entries import VERDICT_ONLY, defects, find_defect_or_notebook
 from ..catalogue.parameters import declared
 from ..errors import InputError, SetupError
 from ..results.result import Result
+from ..results.stored import script_files
 from ..runner.source import Script
 from ..runner.warm import must_start_cold
 from ..system.lifetime import dies_with_us
+from ..system.locations import PACKAGE
+from ..system.ownership import KEPT, remove_ours, write_ours
+from ..system.progress import progress
 from .commits import Commit
 
 FINISHED = "logs/finished"  # among what a later run replaces, so it never outlives its result
+_SHAPES_A_RUN = re.compile(r"VLLM_(?!WORKBOOK_)")
+
+
+@functools.cache
+def _workbook_digest() -> str:
+    """Its version number does not change with each commit."""
+    digest = hashlib.sha256()
+    for path in sorted(PACKAGE.rglob("*")):
+        if path.suffix in (".py", ".bash", ".toml", ".patch"):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()
 
 
 @dataclass(frozen=True)
@@ -82,14 +98,15 @@ class Cell:
     def result(self) -> Result | None:
         """What an earlier run found, if it finished and nothing that it depends on has changed."""
         try:
-            same = (self.folder / FINISHED).read_text() == self._fingerprint() and self._same_neighbours()
-            return Result.load(self.folder) if same else None
+            result = Result.load(self.folder)
+            same = (self.folder / FINISHED).read_text() == self._fingerprint() and self._same_neighbours(result)
+            return result if same else None
         except (OSError, ValueError):
             return None
 
     def run(self) -> Result:
         subject = self.subject
-        (self.folder / FINISHED).unlink(missing_ok=True)
+        remove_ours(self.folder, FINISHED)
         where = [
             "--vllm",
             self.build or str(self.release),
@@ -98,7 +115,7 @@ class Cell:
         ]
         page = self.folder / "report.html"  # written last
         if (self.folder / "result.json").exists():
-            page.unlink(missing_ok=True)
+            remove_ours(self.folder, page.name)
         done = subprocess.run(
             [sys.executable, "-m", "vllm_workbook", *subject.command, *where],
             env=os.environ | {VERDICT_ONLY: "1"},
@@ -107,26 +124,29 @@ class Cell:
             errors="replace",
             preexec_fn=dies_with_us(),
         )
+        for line in done.stderr.splitlines():
+            if line.startswith(KEPT):
+                progress.print(line)
         if done.returncode not in (0, 1, 125) or not (page.exists() and (self.folder / "result.json").exists()):
             raise SetupError((done.stderr.strip() or f"it ended with status {done.returncode}").splitlines()[-1])
         result = Result.load(self.folder)
         if result.arms or result.lacks:  # otherwise it stopped in its set-up, and is worth another try
-            (self.folder / FINISHED).parent.mkdir(exist_ok=True)
-            (self.folder / FINISHED).write_text(self._fingerprint())
+            write_ours(self.folder, FINISHED, self._fingerprint())
         return result
 
     def _fingerprint(self) -> str:
-        facts = [self.subject.command[2:], self.subject.source, importlib.metadata.version("vllm-workbook")]
+        facts = [self.subject.command[2:], self.subject.source, _workbook_digest()]
+        facts += sorted(f"{name}={value}" for name, value in os.environ.items() if _SHAPES_A_RUN.match(name))
         if must_start_cold():
             facts.append("cold")
         if self.build:
             facts.append(self.build)
         return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
 
-    def _same_neighbours(self) -> bool:
+    def _same_neighbours(self, result: Result) -> bool:
         """The result holds copies of the files beside the script that it read."""
         script, kept = self.subject.script, self.folder / "script"
-        names = [copy.relative_to(kept) for copy in kept.rglob("*") if copy.is_file()]
+        names = [Path(name).relative_to("script") for name in script_files(self.folder, result)]
         return script is None or all(
             (kept / name).read_bytes() == (script.parent / name).read_bytes()
             for name in names

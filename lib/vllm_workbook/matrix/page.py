@@ -7,7 +7,7 @@ import json
 from ..catalogue.release_map import COLUMNS
 from ..report.cards import templates
 from ..results.redact import redactor
-from ..system.files import write_atomically
+from ..system.ownership import write_ours
 from .grid import Grid
 
 
@@ -37,7 +37,7 @@ def write_matrix(grid: Grid, names: list[str], releases: list[str], command: str
             caveats=caveats,
         )
     )
-    write_atomically(grid.out / "matrix.csv", table.getvalue())
+    write_ours(grid.out, "matrix.csv", table.getvalue())
     rows = [dict(zip(COLUMNS, [*key, cells[key]["verdict"]], strict=True)) for key in keys]
-    write_atomically(grid.out / "matrix.json", json.dumps({"format": 1, "cells": rows, "caveats": caveats}, indent=1))
-    write_atomically(grid.out / "matrix.html", html)
+    write_ours(grid.out, "matrix.json", json.dumps({"format": 1, "cells": rows, "caveats": caveats}, indent=1))
+    write_ours(grid.out, "matrix.html", html)

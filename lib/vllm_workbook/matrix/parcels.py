@@ -9,6 +9,7 @@ from pathlib import Path
 from ..errors import InputError
 from ..results.folders import claim
 from ..results.result import Result
+from ..system.ownership import LIST, write_ours
 from .cells import Cell
 
 _FILE_BYTES, _PARCEL_BYTES = 2**20, 2**24
@@ -39,7 +40,7 @@ class Parcel:
             cell = Cell(subject, self.cell.release, Path(scratch, "out"), build)
             with contextlib.chdir(inputs):
                 cell.run()
-            paths = [path for path in cell.folder.rglob("*") if path.is_file()]
+            paths = [path for path in cell.folder.rglob("*") if path.is_file() and path.name != LIST]
             return {str(path.relative_to(cell.folder)): path.read_bytes() for path in paths}
 
 
@@ -65,5 +66,4 @@ def files_beside(file: Path | None) -> Files:
 
 def _unpack(files: Files, folder: Path) -> None:
     for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content)
+        write_ours(folder, name, content)

@@ -246,7 +246,8 @@ class Case:
         self.verdict()
         bundled = write_bundle(self.folder, Path(folder).expanduser())
         shown = [cards.link("Wrote", str(Path(folder, file.name))) for file in bundled.files]
-        return cards.joined([*shown, *map(cards.note, bundled.notes)])
+        packed = cards.note(f"The bundle's verdict is {bundled.verdict}.")
+        return cards.joined([packed, *shown, *map(cards.note, bundled.notes)])
 
     def appendix(self) -> None:
         """Point to the defect's appendix of rival fixes and sweeps. At full depth, run it here."""

@@ -122,6 +122,7 @@ class Check:
             control=None if self._control is None else list(self._control),
             **asdict(staging),
         )
+        self._result.folders += [(str(read.cwd), "."), (str(read.root), "."), (str(read.root.resolve()), ".")]
         if staging.replies:
             self._result.caveats.append("What the model says was dictated, token by token, in place of its own answer.")
         if other is not None:

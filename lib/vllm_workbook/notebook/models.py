@@ -161,6 +161,7 @@ class Models:
     def _prepare(self, function: Callable[..., None], *arguments: Any) -> None:
         job, log = Job.of(function, *arguments, uses_vllm=False), self._experiment.records.new_log(function.__name__)
         ran = run(job, self._experiment.stock, Device("cpu"), log, _PREPARATION_SECONDS)
+        self._experiment.records.keep_log(log)
         if ran.ending != "returned":
             raise SetupError(f"The model could not be prepared: {ran.detail} (see logs/{log.name})")
 

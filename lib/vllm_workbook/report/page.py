@@ -12,6 +12,7 @@ from ..catalogue.entries import UPSTREAM
 from ..results.redact import redact_tree
 from ..results.result import Result
 from ..results.secrets import redactor_for
+from ..system.ownership import write_ours
 from .account import account_of, catalogued
 from .cards import environment_rows, templates
 from .reach import marked_fix
@@ -22,7 +23,7 @@ _LOG_HEAD, _LOG_TAIL = 10_000, 40_000  # characters of each log on the page
 
 
 def write_page(folder: Path) -> None:
-    (folder / "report.html").write_text(page_html(folder), encoding="utf-8")
+    write_ours(folder, "report.html", page_html(folder))
 
 
 def page_html(folder: Path) -> str:

@@ -1,12 +1,14 @@
 """Hands out result folders, one run to each."""
 
+import contextlib
 import itertools
 import json
-import shutil
 from pathlib import Path
 
 from ..errors import InputError
 from ..system.locks import take
+from ..system.ownership import adopt, listed, remove_ours
+from .result import Result
 
 RESULT_FOLDER = "VLLM_WORKBOOK_RESULT"  # how the command line tells a notebook where to write
 COMMIT = "0001-catalogued-fix.patch"
@@ -38,7 +40,7 @@ def reserve(wanted: Path) -> Path:
     leftovers = _leftovers(folder)
     if (folder / "summary.json").exists():  # the archive of a run of several defects is ours too
         leftovers = [path for path in leftovers if path.name != "evidence.zip"]
-    if leftovers and not _holds_a_result(folder):
+    if leftovers and not (_holds_a_result(folder) or set(REPLACED) & listed(folder).keys()):
         raise InputError(f"{leftovers[0]} is not from an earlier run, and would be replaced. Choose another --out.")
     return folder
 
@@ -60,13 +62,16 @@ def claim(wanted: Path, spared: Path | None = None) -> Path:
     script = folder / "repro.py"
     is_outdated = script.is_file() and _holds_a_result(folder) and script.read_bytes().startswith(MARK.encode())
     if is_outdated and not (spared and spared.resolve() == script):
-        script.unlink()
-    for path in reversed(_leftovers(folder)):
-        if path.is_dir():
-            shutil.rmtree(path)
-        else:
-            path.unlink()
+        remove_ours(folder, script.name)
+    remove_result(folder)
     return folder
+
+
+def remove_result(folder: Path) -> None:
+    if "result.json" not in listed(folder):  # an earlier release wrote it, and hashed only what its verdict rests on
+        with contextlib.suppress(OSError, ValueError):
+            adopt(folder, Result.load(folder).files)
+    remove_ours(folder, *reversed(REPLACED))
 
 
 def _leftovers(folder: Path) -> list[Path]:

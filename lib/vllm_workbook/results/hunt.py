@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from ..errors import InputError
-from ..system.files import write_atomically
+from ..system.ownership import write_ours
 
 FILE, PAGE = "hunt.json", "hunt.html"
 
@@ -60,7 +60,7 @@ class Hunt(BaseModel):
         return f"{headline}, but a part of the hunt could not run" if self.status == 125 else headline
 
     def save(self, out: Path) -> None:
-        write_atomically(out / FILE, self.model_dump_json(indent=1) + "\n")
+        write_ours(out, FILE, self.model_dump_json(indent=1) + "\n")
 
     @classmethod
     def load(cls, out: Path) -> "Hunt":

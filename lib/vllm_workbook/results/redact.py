@@ -3,9 +3,7 @@
 import contextlib
 import html
 import io
-import itertools
 import json
-import os
 import re
 import socket
 import tempfile
@@ -16,76 +14,40 @@ from typing import Any
 
 from ..inside.observe.tracebacks import ESCAPES
 from ..system.locations import cache_root
+from .signs import ASSIGNMENT, PLACEHOLDER, SHAPES, secret_variables, secrets_in
 
 _SHIELD = "_is_a_name_in_code."  # no rule takes a longer word, or one before a dot, for a host or a secret
-_SECRET_NAME = r"[\w-]*(?:TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|(?:API|ACCESS|PRIVATE)[_-]?KEY)(?:_ID)?"
-_SECRET_SHAPES = re.compile(
-    r"\bhf_[A-Za-z0-9]{20,}|\bgh[pousr]_[A-Za-z0-9]{20,}|\bgithub_pat_\w{20,}|\bsk-[\w-]{20,}|\b(?:AKIA|ASIA)[A-Z0-9]{16}"
-    r"|\bxox[abprs]-[\w-]{10,}|\bglpat-[\w-]{20,}|(?<=Bearer )[\w.~+/=-]{8,}|(?<=://)[^/\s:@]+:[^/\s@]+(?=@)"
-    r"|-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*-----END [A-Z ]*PRIVATE KEY-----"
-)
-# A value with letters and digits, given to a name that sounds secret. `max_token=lookup(x)` is left alone.
-_SECRET_ASSIGNMENT = re.compile(
-    r"(?:TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|(?:API|ACCESS|PRIVATE)[_-]?KEY|(?<![a-z0-9])KEY)(?:_ID)?"
-    r"""(?:["']?\]?(?:: str)?\s?[=:,]\s?\[?["']|["']?[=:] ?)"""
-    r"(?=[\w+/-]*\d)(?=[\w+/-]*[a-z])([\w+/-]{12,}=*)(?![\w(\[.])",
-    re.IGNORECASE,
-)
-_SECRET_OPTION = re.compile(
-    r"--(?:[\w-]+[-_])?(?:api[-_]?key|hf[-_]token|(?:auth|access)[-_]token|password|secret)|--token|--key",
-    re.IGNORECASE,
-)
-# In a command line or a list of words. What starts with a brace or a dollar is not the value itself.
-_OPTION_AND_VALUE = re.compile(rf"""(?:{_SECRET_OPTION.pattern})(?:[ =]["']?|["'],\s*["'])(\w[\w+/.~=-]*)""", re.I)
-_NO_SECRET = ("empty", "none", "true", "false", "dummy", "api_key", "hf_token")
 # Fields that hold our own words. A host called "reversal" must not make a result unreadable.
 _VOCABULARY = ("role", "level", "outcome", "verdict", "purpose", "owner", "cause", "cell_type", "output_type")
-PLACEHOLDER = "REDACTED-"
 
 
-def secrets_in(text: str) -> list[str]:
-    """The values that this text shows to be secret. A short word after an option may only be prose."""
-    found = _SECRET_SHAPES.findall(text) + _SECRET_ASSIGNMENT.findall(text)
-    found += [value for value in _OPTION_AND_VALUE.findall(text) if len(value) >= 8 or re.search(r"\w\d|\d\w", value)]
-    return [value for value in found if value.lower() not in _NO_SECRET and not value.startswith(PLACEHOLDER)]
-
-
-def secret_arguments(arguments: list[str]) -> list[str]:
-    words = [
-        word for argument in arguments for word in (argument.split("=", 1) if argument[:2] == "--" else [argument])
-    ]
-    values = [value for option, value in itertools.pairwise(words) if _SECRET_OPTION.fullmatch(option)]
-    return [value for value in values if len(value) > 2 and value.lower() not in _NO_SECRET and value[0] != "-"]
-
-
-def _secret_values() -> list[str]:
-    named = [
-        value for name, value in os.environ.items() if re.fullmatch(rf"{_SECRET_NAME}|\w+_KEY|\w+_PAT", name, re.I)
-    ]
-    return sorted((value for value in named if len(value) >= 8), key=len, reverse=True)
+def _anywhere(secret: str) -> str:
+    """A pattern. A short secret or a plain word may also be part of something else, and is left there."""
+    is_distinct = len(secret) >= 8 and not secret.isalpha()
+    return re.escape(secret) if is_distinct else rf"(?<![\w.-])(?<![^/]/){re.escape(secret)}(?![\w/-])"
 
 
 def hide_own_secrets(text: str) -> str:
     """For what a run stores: whoever makes the bundle may no longer have these variables."""
-    for secret in _secret_values():
-        text = text.replace(secret, "<secret>")
+    for secret in secret_variables():
+        text = re.sub(_anywhere(secret), "<secret>", text)
     return text
 
 
-def redactor(*folders: Path, secrets: Iterable[str] = ()) -> Callable[[str], str]:
+def redactor(
+    *folders: Path, secrets: Iterable[str] = (), private: Iterable[tuple[str, str]] = ()
+) -> Callable[[str], str]:
     """A function that cleans text. `folders` are further paths to shorten to ".", such as the result's.
+    `private` are folders with placeholders of their own.
 
     Each of `secrets` gets one placeholder wherever it stands, so a script that gives a key to both its server and its
     client still runs.
     """
     marks = {secret: f"{PLACEHOLDER}{number}" for number, secret in enumerate(dict.fromkeys(secrets), 1)}
     spellings = marks | {json.dumps(secret)[1:-1]: mark for secret, mark in marks.items()}
-    patterns = [
-        re.escape(secret) if len(secret) >= 8 else rf"(?<![\w/.-]){re.escape(secret)}(?![\w/-])"
-        for secret in sorted(spellings, key=len, reverse=True)
-    ]
-    known = re.compile("|".join(patterns) or "(?!)")
-    places = {str(Path.home()): "~", str(cache_root()): "<cache>"} | {str(folder): "." for folder in folders}
+    known = re.compile("|".join(map(_anywhere, sorted(spellings, key=len, reverse=True))) or "(?!)")
+    places = {place: short for place, short in private if place not in ("/tmp", tempfile.gettempdir())}
+    places |= {str(Path.home()): "~", str(cache_root()): "<cache>"} | {str(folder): "." for folder in folders}
     places |= {json.dumps(place)[1:-1]: short for place, short in places.items()}  # as papermill writes them
     places |= {ascii(place)[1:-1]: short for place, short in places.items() if "\\" not in place}
     rules = [(re.escape(tempfile.gettempdir()) + r"(/vw-\w{8})+", "<scratch>")]
@@ -101,7 +63,7 @@ def redactor(*folders: Path, secrets: Iterable[str] = ()) -> Callable[[str], str
         text = hide_own_secrets(ESCAPES.sub("", text))
         text = known.sub(lambda found: spellings[found[0]], text)
         for secret in sorted(set(secrets_in(text)), key=len, reverse=True):
-            text = text.replace(secret, "<secret>")
+            text = re.sub(_anywhere(secret), "<secret>", text)
         for pattern, replacement in compiled:
             text = pattern.sub(replacement, text)
         return text
@@ -117,11 +79,12 @@ def redact_python(source: str, clean: Callable[[str], str]) -> str:
 def shield_names(source: str, clean: Callable[[str], str] = str) -> str:
     """Marks the identifiers that would be mistaken. `redact_python` takes the marks off again."""
     starts = [0, *(line.end() for line in re.finditer("\n", source)), len(source)]
-    assigned = set(_SECRET_ASSIGNMENT.findall(source))
+    assigned = set(ASSIGNMENT.findall(source))
     ends = []
     with contextlib.suppress(tokenize.TokenError, SyntaxError):
         for token in tokenize.generate_tokens(io.StringIO(source).readline):
-            if token.type == tokenize.NAME and (token.string in assigned or clean(token.string) == "<host>"):
+            is_name = token.type == tokenize.NAME and not SHAPES.match(token.string)
+            if is_name and (token.string in assigned or clean(token.string) != token.string):
                 ends.append(starts[token.end[0] - 1] + token.end[1])
     for end in reversed(ends):
         source = source[:end] + _SHIELD + source[end:]
@@ -136,7 +99,7 @@ def redact_patch(text: str, clean: Callable[[str], str]) -> str:
         if not in_hunk:
             line = clean(line)
         elif not line.startswith("+"):
-            line = _SECRET_SHAPES.sub("<secret>", hide_own_secrets(line))
+            line = SHAPES.sub("<secret>", hide_own_secrets(line))
         elif clean(line) != line:
             line = redact_python(line, clean)
         lines.append(line)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from ..system.files import write_atomically
+from ..system.ownership import write_ours
 from .failures import Failure
 
 Role = Literal["control", "stock", "fixed"]
@@ -210,6 +210,7 @@ class Result(BaseModel):
     stock_build: Rebuild | None = None
     fixed_build: Rebuild | None = None  # if the fix is another build
     files: dict[str, str] = {}  # the SHA-256 of each file that the verdict rests on
+    folders: list[tuple[str, str]] = []  # the user's own, each with its placeholder in what is shared
 
     @property
     def rounds(self) -> int:
@@ -242,7 +243,7 @@ class Result(BaseModel):
         return FIX_DIFF if FIX_DIFF in self.build_diffs else ""
 
     def save(self, folder: Path) -> None:
-        write_atomically(folder / "result.json", self.model_dump_json(indent=1) + "\n")
+        write_ours(folder, "result.json", self.model_dump_json(indent=1) + "\n")
 
     @classmethod
     def load(cls, folder: Path) -> "Result":

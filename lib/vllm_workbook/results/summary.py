@@ -5,7 +5,7 @@ from pathlib import Path
 from pydantic import BaseModel, TypeAdapter
 
 from ..errors import InputError
-from ..system.files import write_atomically
+from ..system.ownership import write_ours
 from .caveats import gathered
 from .result import Result, Verdict
 
@@ -50,7 +50,7 @@ _ENTRIES = TypeAdapter(list[Entry])
 
 
 def save_summary(out: Path, entries: list[Entry]) -> None:
-    write_atomically(out / FILE, _ENTRIES.dump_json(entries, indent=1) + b"\n")
+    write_ours(out, FILE, _ENTRIES.dump_json(entries, indent=1) + b"\n")
 
 
 def load_summary(out: Path) -> list[Entry]:

@@ -16,6 +16,7 @@ from .cold import run_cold
 from .collection import is_a_script_after_all, is_for_pytest_to_decide
 from .devices import Device
 from .gather import gather, places_of
+from .openings import opened_among
 from .parent import Parent
 from .preamble import preamble
 from .run import Setting
@@ -67,7 +68,8 @@ class ScriptRunner:
     def run(self, setting: Setting, arguments: tuple[str, ...] | None = None) -> Run:
         self._arguments = self.script.arguments if arguments is None else arguments
         try:
-            ran = self._run(setting)
+            with opened_among(self.script.root, self._named_files()) as opened:
+                ran = self._run(setting)
             if not self._is_decided and ran.ending == "returned":
                 self._is_decided = True
                 if is_a_script_after_all(self.script.text, ran):
@@ -79,7 +81,7 @@ class ScriptRunner:
             self._is_first_run = False
         except OSError as error:
             return Run(ending="aborted", detail=f"the run could not be set up: {error}")
-        self._read_neighbours(ran)
+        self._read_neighbours([read.name for read in ran.all(NeighbourRead)] + opened)
         return ran
 
     def neighbours(self) -> dict[str, str]:
@@ -147,11 +149,13 @@ class ScriptRunner:
             }
         )
 
-    def _read_neighbours(self, ran: Run) -> None:
+    def _named_files(self) -> list[str]:
+        """What a shell or a client's curl may read. Our hooks see only what Python reads."""
+        has_other_readers = self.script.is_shell or self.script.staging.serve
+        return re.findall(r"\w[\w./-]{0,200}\.\w{1,20}", self.script.text) if has_other_readers else []
+
+    def _read_neighbours(self, names: list[str]) -> None:
         folder = self.script.root
-        names = [read.name for read in ran.all(NeighbourRead)]
-        if self.script.is_shell or self.script.staging.serve:  # what bash and curl read cannot be watched
-            names += re.findall(r"\w[\w./-]*\.\w+", self.script.text)
         for name in (Path(name) for name in names if ".." not in name):
             is_new = str(name) not in self._neighbours and name != Path(self.script.name)
             if (

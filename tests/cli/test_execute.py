@@ -1,0 +1,25 @@
+"""However a notebook ends, the result says so and the notebook is kept."""
+
+import nbformat
+import pytest
+
+from vllm_workbook.cli.execute import execute
+from vllm_workbook.results.result import Result
+
+
+@pytest.mark.parametrize(
+    ("code", "tags", "words"),
+    [
+        ("import sys; sys.exit(0)", [], "stopped with SystemExit"),
+        ("import os; os._exit(1)", [], "stopped with DeadKernelError"),
+        ("1 / 0", ["raises-exception"], None),
+    ],
+)
+def test_an_end_before_the_last_cell_is_an_error(tmp_path, code, tags, words):
+    cells = [nbformat.v4.new_code_cell(text) for text in ("print('first')", code, "print('last')")]
+    cells[1].metadata.tags = tags
+    notebook = nbformat.v4.new_notebook(cells=cells)
+    result = execute(notebook, {}, tmp_path, Result(defect="own", verdict="reproduced"))
+    first, _, last = nbformat.read(tmp_path / "notebook.ipynb", 4).cells
+    assert (first.outputs[0].text, bool(last.outputs)) == ("first\n", words is None)
+    assert result.verdict == ("inconclusive" if words else "reproduced") and (words or "") in result.reason
