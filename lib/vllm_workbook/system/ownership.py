@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from .files import sha256_of, write_atomically
+from .locations import cache_root
 from .progress import progress
 
 LIST = ".written-by-workbook"  # a JSON object: the SHA-256 of each file, by its path in the folder
@@ -70,7 +71,8 @@ def set_aside(path: Path) -> None:
     marks = ("-kept" if number == 1 else f"-kept-{number}" for number in itertools.count(1))
     free = next(other for mark in marks if not os.path.lexists(other := path.with_stem(path.stem + mark)))
     path.rename(free)
-    progress.print(f"{KEPT} {path.name} as {free}")
+    if not path.is_relative_to(cache_root().resolve()):  # a notebook's outputs must not depend on what the cache held
+        progress.print(f"{KEPT} {path.name} as {os.path.relpath(free)}")
 
 
 def listed(folder: Path) -> dict[str, str]:
