@@ -23,6 +23,11 @@ def test_what_differs_from_the_lender_is_named(tmp_path):
     assert (find(str(folder)).not_built(), find(f"{folder}@HEAD").not_built()) == ("csrc/a b.cu", "")
 
 
+def test_files_that_git_does_not_track_are_named(tmp_path):
+    (tagged(tmp_path) / "vllm/my notes.txt").touch()
+    assert (find(str(tmp_path)).untracked(), find(f"{tmp_path}@HEAD").untracked()) == (["vllm/my notes.txt"], [])
+
+
 @pytest.mark.build
 def test_a_fix_with_a_part_that_did_not_run_gets_no_verdict(tmp_path):
     folder = tagged(tmp_path / "fork", "0.36.0")

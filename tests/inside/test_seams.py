@@ -51,7 +51,7 @@ def test_a_run_that_needs_it_gets_no_verdict(breakage, tmp_path):
 
 def test_other_runs_go_on_with_a_warning(tmp_path):
     result = check("Llama", broken(BREAKAGES[5], tmp_path), tmp_path)
-    assert result["verdict"] == "not-reproduced" and "broken hybrid models on CPU" in result["caveats"][-1]
+    assert result["verdict"] == "not-reproduced" and "for hybrid models on CPU" in result["caveats"][-1]
 
 
 def test_a_seam_that_vllm_goes_around_is_refused_even_if_the_script_swallows_that(tmp_path):

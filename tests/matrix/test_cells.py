@@ -69,12 +69,17 @@ def test_a_killed_matrix_resumes_and_a_changed_file_is_run_again(folder):
 @pytest.mark.parametrize(
     ("statuses", "status", "pair", "words"),
     [
-        ([1, 1, 0, 0], 0, ["0.28.0", "0.30.0"], "fixed after 0.28.0, and by 0.30.0. Not in --releases: 0.29.0."),
+        (
+            [1, 1, 0, 0],
+            0,
+            ["0.28.0", "0.30.0"],
+            "fixed after 0.28.0, and at or before 0.30.0. Not in --releases: 0.29.0.",
+        ),
         (
             [0, 0, 125, 1],
             125,
             ["0.28.0", "0.35.0"],
-            "introduced after 0.28.0, and by 0.35.0. Could not be judged: 0.30.0.",
+            "introduced after 0.28.0, and at or before 0.35.0. Could not be judged: 0.30.0.",
         ),
         ([1, 0, 0, 1], 1, [None, None], "no change to look for"),
     ],

@@ -31,12 +31,20 @@ def history(tmp_path):
     return folder, [*line, git(folder, "rev-parse", "HEAD")]
 
 
-@pytest.mark.parametrize(("span", "start"), [("main~3..main", 0), ("main...main~3", 0), ("v1..main", 1)])
+@pytest.mark.parametrize(
+    ("span", "start"), [("main~3..main", 0), ("main...main~3", 0), ("v1..main", 1), ("main~3..", 0)]
+)
 def test_a_range_is_the_first_parent_line(history, span, start):
     folder, line = history
     found = find_commits(f"{folder}@{span}")
-    assert [each.id for each in found.commits] == line[start:]
-    assert (found.shown, "side branch" in found.note) == (f"my@fork@{span}", span.startswith("v1"))
+    assert [each.id for each in found.lines[0]] == line[start:]
+    assert (found.shown, "different branches" in found.note) == (f"my@fork@{span}", span.startswith("v1"))
+
+
+def test_a_short_branch_that_is_bad_is_searched_before_a_long_one_that_is_good(history):
+    folder, line = history
+    to_bad, to_good = ([each.id for each in found] for found in find_commits(f"{folder}@main..release").lines)
+    assert (to_bad, to_good) == ([line[1], git(folder, "rev-parse", "release")], line[1:])
 
 
 @pytest.mark.parametrize(
@@ -86,6 +94,22 @@ def test_a_commit_is_named_only_if_nothing_else_could_be_the_cause(tmp_path, kin
 def test_a_script_that_runs_nowhere_is_not_tried_on_every_commit(tmp_path):
     found, text, status = bisect(tmp_path, "n" * 1000)
     assert (len(found.verdicts), status, "gave up" in text) == (MOST_PASSED_OVER, 125, True)
+
+
+@pytest.mark.build
+def test_a_change_on_the_good_end_s_branch_is_found_too(tmp_path):
+    folder = start_repository(tmp_path / "vllm", "0.36.0")
+    text = (folder / "vllm/version.py").read_text()
+    (folder / "vllm/version.py").write_text(f"{text}BUG = True\n")
+    commit(folder, "first")
+    git(folder, "switch", "--quiet", "--create", "release")
+    commit(folder, "release")
+    git(folder, "switch", "--quiet", "main")
+    (folder / "vllm/version.py").write_text(text)
+    fix = commit(folder, "the fix")
+    (tmp_path / "s.py").write_text(SCRIPT)
+    done = workbook("bisect", "s.py", "--commits", f"{folder}@main..release", "--device", "cpu", cwd=tmp_path)
+    assert (done.returncode, f"fixed in {fix}" in done.stdout) == (0, True), done.stdout
 
 
 @pytest.mark.build

@@ -71,7 +71,7 @@ def test_ranges(text, releases):
         (["matrix", "--releases", "0.28.0", "--jobs", "0"], "at least 1"),
         (["bisect", "pool-minimum", "--releases", "0.28.0"], "is one release"),
         (["bisect", "pool-minimum"], "either --releases"),
-        (["bisect", "pool-minimum", "--commits", "nowhere@a..b"], "names none"),
+        (["bisect", "pool-minimum", "--commits", "nowhere@a..b"], "not the top of a git checkout"),
         (["list", "--vllm", "."], "audit ."),
         (["run", "pool-minimum", "--no-fix", "--upstream-tests", "tests/a.py"], "no fix is in play"),
         (["run", "--upstream-tests", "tests/a.py", "../b.py", "pool-minimum"], "'../b.py' is not under"),

@@ -51,6 +51,12 @@ class Checkout:
             return f"all of csrc/; the checkout has no tag {tag} to compare that with"
         return differing(self.compiled, committed_blobs(self.folder, tag))
 
+    def untracked(self) -> list[str]:
+        if self.ref or not commit_of(self.folder, "HEAD"):
+            return []
+        names = ask_git(self.folder, "ls-files", "-z", "--others", "--", "vllm").split("\0")
+        return [name for name in names if name in self.files and not GENERATED.match(name)]
+
     def subject_after(self, other: "Checkout") -> str:
         """Its commit's subject, if that one commit is all that lies between the two."""
         if not re.fullmatch(r"commit \w+", self.commit):

@@ -142,7 +142,9 @@ def _on_github(start: str) -> tuple[str, date]:
     except HTTPError as error:
         if error.code in (404, 422):
             raise NoWheel(f"There is no wheel for {start}: upstream has no such commit.") from None
-        raise SetupError(f"GitHub answered {error.code} for commit {start}. Give all 40 digits of its id.") from None
+        raise SetupError(
+            f"GitHub answered {error.code} for {start}. Set GITHUB_TOKEN, or give all 40 digits."
+        ) from None
     except (ValueError, KeyError, TypeError):
         raise SetupError(f"GitHub's answer for {start} is not that commit. Give all 40 digits of its id.") from None
     return commit, day
@@ -163,7 +165,9 @@ def _listed(base: str, key: str) -> CommitWheel:
         entries = TypeAdapter(list[_Entry]).validate_json(download(index, f"the index of {what}", _LARGEST_INDEX))
     except HTTPError as error:
         if error.code == 404:
-            raise NoWheel(f"There is no wheel for {what}. Upstream builds them only for its main branch.") from None
+            moved = f"Its index may have moved; {WHEELS} names another address."
+            why = moved if key == "nightly" else "Upstream builds them only for commits of its main branch."
+            raise NoWheel(f"There is no wheel for {what}. {why}") from None
         raise SetupError(f"Could not download the index of {what}: {error}.") from None
     except ValidationError:
         raise SetupError(f"The index of {what} is not a list of wheels. Check {WHEELS}.") from None

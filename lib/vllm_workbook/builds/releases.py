@@ -42,7 +42,7 @@ def find_release(text: str) -> Release:
     if text.strip().lower() in ("nightly", "main"):
         raise InputError(
             f"{text} is not a release. The nearest is {known_releases()[-1]}. "
-            "A command that takes any build runs today's main with --vllm nightly."
+            "For today's main, give --vllm nightly to check, run, hunt or audit."
         )
     try:
         version = Version(re.sub(r"^\s*vllm\s*(==|[-@ ])\s*", "", text, flags=re.IGNORECASE))

@@ -20,7 +20,8 @@ def untested(version: str) -> list[str]:
 def caveats_of(build: Build) -> list[str]:
     """All that the workbook cannot vouch for in this build."""
     broken = [
-        f"This build has broken {seam.part.value}: {why}. A run that needs this gets no verdict."
+        f"The workbook's support for {seam.part.value} does not fit this build: {why}. Only a run that needs it is "
+        "affected, and gets no verdict."
         for seam, why in misfits(build).items()
     ]
     return [*untested(build.version), *build.caveats, *broken]

@@ -59,9 +59,19 @@ def write_bundle(folder: Path, into: Path | None = None) -> Bundle:
                 set_aside(into / name)
     for name, content in files.items():
         write_ours(into, name, content)
-    own = [name.removeprefix("script/") for name in contents.whole if name.startswith("script/")]
-    packed = [f"Your files in the bundle: {', '.join(own)}."] if own else []
-    return Bundle(contents.verdict, [into / name for name in files], contents.notes + packed)
+    return Bundle(
+        contents.verdict, [into / name for name in files], contents.notes + _own_files(contents, Result.load(folder))
+    )
+
+
+def _own_files(contents: Contents, result: Result) -> list[str]:
+    """In words, so that nobody shares one unawares."""
+    own = [name.removeprefix("script/") for name in contents.whole if name.startswith(("script/", "patches/"))]
+    lines = [f"Your files in the bundle: {', '.join(own)}."] if own else []
+    untracked = {name for build in (result.stock_build, result.fixed_build) if build for name in build.untracked}
+    if untracked:
+        lines.append(f"Those diffs hold files that your checkout does not track: {', '.join(sorted(untracked))}.")
+    return lines
 
 
 def _packed_verdict(archive: Path) -> str | None:
@@ -88,7 +98,7 @@ def contents_of(folder: Path, with_script: bool = True) -> Contents:
         cleaned = redact_patch(text, clean)
         whole[path] = raw if cleaned == text else cleaned
         if whole[path] != raw:
-            notes.append("A secret or a local name was taken out of a patch, so its SHA-256 is not the tested one's.")
+            notes.append(f"A secret or a local name was taken out of {path}, so its SHA-256 is not the tested one's.")
     for build in filter(None, (result.stock_build, result.fixed_build)):
         if build.missing and (note := f"To rebuild what was tested, the bundle lacks {build.missing}.") not in notes:
             notes.append(note)

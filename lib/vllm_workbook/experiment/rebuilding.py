@@ -42,7 +42,7 @@ def _blank(build: Build, source: Source) -> Rebuild:
         source = source.base
     rebuild = Rebuild(release=str(build.release or build.version))
     if isinstance(source, Checkout):
-        rebuild.commit = source.commit
+        rebuild.commit, rebuild.untracked = source.commit, source.untracked()
     if isinstance(build.release, CommitWheel):
         rebuild.sha256 = build.release.facts.sha256
     if build.release is None:

@@ -177,6 +177,6 @@ def _report_use(seam: Seam) -> None:
 
 
 def _refuse(part: Part, why: str) -> NoReturn:
-    message = f"this build has broken {part.value}: {why}"
+    message = f"the workbook's support for {part.value} does not fit this build: {why}"
     disclose(HookFailed(message))
     raise BrokenPart(message)

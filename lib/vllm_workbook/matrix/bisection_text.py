@@ -78,7 +78,7 @@ def _conclude(found: Bisection) -> Conclusion:
         gaps.append(f"They ran over different releases, {' and '.join(lenders)}, so a dependency may be the cause.")
     if gaps:
         return Conclusion(
-            f"{what} after {_named(before)}, and by {_named(after)}. {' '.join(gaps)}", 125 if is_open else 0
+            f"{what} after {_named(before)}, and at or before {_named(after)}. {' '.join(gaps)}", 125 if is_open else 0
         )
     kind = "commit" if isinstance(after, Commit) else "release"
     return Conclusion(f"{what} in {_named(after)}. The {kind} before it is {before}.", 0)
@@ -100,7 +100,8 @@ def _in_full(column: Column) -> str:
 def _verdict_with_reason(found: Bisection, column: Column) -> str:
     if column not in found.passed_over:
         return found.verdicts[column]
-    return f"{found.verdicts[column]}: " + markdown.code(found.passed_over[column][:300]).replace("|", "\\|")
+    why = found.passed_over[column].partition(" Next: ")[0]  # that step is for `check`
+    return f"{found.verdicts[column]}: " + markdown.code(why[:300]).replace("|", "\\|")
 
 
 def _what_ran(found: Bisection) -> str:

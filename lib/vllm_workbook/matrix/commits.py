@@ -31,31 +31,39 @@ class Commit:
 
 @dataclass(frozen=True)
 class CommitRange:
-    commits: list[Commit]  # the oldest first
+    lines: list[list[Commit]]  # each with its oldest first; two if the ends lie on different branches
     shown: str  # as it was given, without the path to the folder
-    note: str  # if it does not start at the commit that was given
+    note: str  # if it does not start at a commit that was given
 
 
 def find_commits(text: str) -> CommitRange:
-    """The first-parent line of "FOLDER@GOOD..BAD", with both of its ends."""
+    """The first-parent lines of "FOLDER@GOOD..BAD": the one that leads to BAD, and then the one to GOOD."""
     folder, span = _folder_and_span(text)
     names = span.replace("...", "..").split("..")
-    if len(names) != 2 or not all(names):
+    if len(names) != 2 or not names[0]:
         raise InputError(f"--commits takes FOLDER@GOOD..BAD, and {span!r} is not a range.")
+    names[1] = names[1] or "HEAD"
     if unknown := [name for name in names if not commit_of(folder, name)]:
-        raise InputError(f"The repository {folder} has no branch, tag or commit {unknown[0]!r}.")
-    older, newer = sorted((commit_of(folder, name) for name in names), key=lambda each: _age(folder, each))
-    log = ["log", "--first-parent", "--no-show-signature", "--format=%H %s"]
-    lines = ask_git(folder, *log, "--reverse", f"{older}..{newer}").split("\n")
-    if not lines[0]:
+        hint = "If it is upstream's, `git fetch --tags` may bring it."
+        raise InputError(f"The repository {folder} has no branch, tag or commit {unknown[0]!r}. {hint}")
+    good, bad = (commit_of(folder, name) for name in names)
+    if good == bad:
         raise InputError(f"{span} is one commit. Give a range, such as v0.35.0..main.")
-    # Release tags lie on side branches, so the line may start where the older end left it.
-    if not (start := commit_of(folder, f"{lines[0].split()[0]}^")):
-        raise InputError(f"The two ends of {span} have no history in common. In a shallow clone, fetch more of it.")
-    lines.insert(0, ask_git(folder, *log, "-1", start))
-    commits = [Commit(number, line.split()[0], line.partition(" ")[2], folder) for number, line in enumerate(lines)]
-    note = "" if start == older else f"{older} is on a side branch, so the search starts where that forks off: {start}."
-    return CommitRange(commits, f"{folder.name}@{span}", note)
+    lines = [line for line in (_line(folder, good, bad), _line(folder, bad, good)) if line]
+    start = str(lines[0][0])
+    note = "" if start in (good[:12], bad[:12]) else f"The two ends are on different branches, which part at {start}."
+    return CommitRange(lines, f"{folder.name}@{span}", note)
+
+
+def _line(folder: Path, other: str, end: str) -> list[Commit]:
+    """From the last commit that `other` also has. Empty if it has them all."""
+    log = ["log", "--first-parent", "--no-show-signature", "--format=%H %s"]
+    if not (listing := ask_git(folder, *log, "--reverse", f"{other}..{end}")):
+        return []
+    if not (start := commit_of(folder, f"{listing.split()[0]}^")):
+        raise InputError("The two ends have no history in common. In a shallow clone, fetch more of it.")
+    rows = [ask_git(folder, *log, "-1", start), *listing.split("\n")]
+    return [Commit(number, row.split()[0], row.partition(" ")[2], folder) for number, row in enumerate(rows)]
 
 
 def as_wheels(commits: list[Commit]) -> tuple[list[Commit], list[str]]:
@@ -73,9 +81,5 @@ def _folder_and_span(text: str) -> tuple[Path, str]:
         folder = Path(text[:at] or ".").expanduser()
         if (folder / ".git").exists():
             return folder.resolve(), text[at + 1 :]
-    raise InputError(f"--commits takes FOLDER@GOOD..BAD, where FOLDER is a git checkout. {text!r} names none.")
-
-
-def _age(folder: Path, commit: str) -> int:
-    """A commit has more ancestors than those before it, whatever their dates say."""
-    return int(ask_git(folder, "rev-list", "--count", commit))
+    why = "its FOLDER is not the top of a git checkout" if "@" in text else "it has no @GOOD..BAD"
+    raise InputError(f"--commits takes FOLDER@GOOD..BAD. {text!r} does not fit: {why}.")

@@ -176,6 +176,7 @@ class Rebuild(BaseModel):
     diffs: list[str] = []  # to lay over it in order, by their paths in the result folder; one may list requirements
     commit: str = ""  # of a checkout, in words
     subject: str = ""  # of that commit, if it is the whole fix
+    untracked: list[str] = []  # the checkout's files in those diffs that git does not track
     missing: str = ""  # what these do not bring back
 
 
