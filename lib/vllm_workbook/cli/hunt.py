@@ -76,6 +76,7 @@ def hunt(options: HuntOptions) -> int:
             hunter.confirm(replays)
         except BaseException:
             hunter.list_causes()
+            _warn(record)
             progress.print(f"What was found so far is in {short(out / PAGE)}")
             raise
     _say_how_it_ended(Hunt.load(out), out)
@@ -133,6 +134,10 @@ def _say_how_it_ended(record: Hunt, out: Path) -> None:
         if record.patches:
             notes.append("stock has it too" if finding.on_stock else "stock does not have it")
         print(f"{short(out / finding.folder)} ({', '.join(notes)})\n  {finding.sentence}")
+    _warn(record)
+    print(f"{record.headline}, in {record.workloads:,} workloads.\n{short(out / PAGE)}")
+
+
+def _warn(record: Hunt) -> None:
     for caveat in record.caveats + record.not_searched:
         print(f"Warning: {caveat}")
-    print(f"{record.headline}, in {record.workloads:,} workloads.\n{short(out / PAGE)}")

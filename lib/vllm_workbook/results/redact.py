@@ -52,7 +52,8 @@ def redactor(
     places |= {ascii(place)[1:-1]: short for place, short in places.items() if "\\" not in place}
     rules = [(re.escape(tempfile.gettempdir()) + r"(/vw-\w{8})+", "<scratch>")]
     for place in sorted(places.keys() - {"/"}, key=len, reverse=True):
-        rules.append((rf"(?<![\w.]){re.escape(place)}(?![\w-])", places[place]))
+        start = r"(?<![\w.])" if place.count("/") == 1 else ""  # "/root" may also be the end of another path
+        rules.append((rf"{start}{re.escape(place)}(?![\w-])", places[place]))
     # A host called "vllm" or "localhost" tells nothing, and replacing it would wreck the text.
     for host in sorted({socket.gethostname(), socket.gethostname().partition(".")[0]}, key=len, reverse=True):
         if host not in ("", "localhost", "vllm", "cpu", "cuda", "gpu", "stock", "fixed", "test", "python"):
