@@ -34,7 +34,7 @@ class WheelHost:
             f"{about}/METADATA": "\n".join(lines + [f"Requires-Dist: {each}" for each in requirements]).encode(),
             f"{about}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: cp38-abi3-{tag}\n".encode(),
         }
-        record = [f"{path},{record_digest(content)},{len(content)}" for path, content in files.items()]
+        record = [f'"{path}",{record_digest(content)},{len(content)}' for path, content in files.items()]
         files[f"{about}/RECORD"] = "\n".join([*record, f"{about}/RECORD,,"]).encode()
         (self.root / commit).mkdir()
         with zipfile.ZipFile(self.root / commit / name, "w") as wheel:
