@@ -40,7 +40,7 @@ def reserve(wanted: Path) -> Path:
     leftovers = _leftovers(folder)
     if (folder / "summary.json").exists():  # the archive of a run of several defects is ours too
         leftovers = [path for path in leftovers if path.name != "evidence.zip"]
-    if leftovers and not (_holds_a_result(folder) or set(REPLACED) & listed(folder).keys()):
+    if leftovers and not (_holds_a_result(folder) or listed(folder)):
         raise InputError(f"{leftovers[0]} is not from an earlier run, and would be replaced. Choose another --out.")
     return folder
 
