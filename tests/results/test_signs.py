@@ -9,6 +9,7 @@ from tests.support import CALLS_VLLM, workbook
 from vllm_workbook.bundle.write import write_bundle
 from vllm_workbook.results.signs import secret_arguments, secrets_in
 from vllm_workbook.runner.openings import opened_among
+from vllm_workbook.system.ownership import write_ours
 
 
 def everything_in(archive):
@@ -81,3 +82,19 @@ def test_a_bundle_names_no_private_folder_and_lists_the_files_that_ran(tmp_path)
     assert "Your files in the bundle: s.py, s.sh, used.txt." in workbook("bundle", "out", cwd=tmp_path).stdout
     shared = everything_in(tmp_path / "out/evidence.zip")
     assert "big-customer" not in shared and "for my eyes" not in shared
+
+
+def test_a_secret_of_letters_alone_is_removed_from_inside_an_address(tmp_path, monkeypatch):
+    monkeypatch.setenv("MY_TOKEN", "madeupword")
+    log = "GET /a/madeupword/b and /a/madeupandmuchlonger/b\n"
+    write_bundle(stored(tmp_path, script='password = "madeupandmuchlonger"\n', log=log))
+    assert "madeup" not in everything_in(tmp_path / "evidence.zip")
+
+
+def test_a_log_that_has_become_a_link_is_not_packed(tmp_path):
+    log = write_ours(stored(tmp_path), "logs/kernel.log", "ours")
+    (tmp_path / "private").write_text("for my eyes")
+    log.unlink()
+    log.symlink_to(tmp_path / "private")
+    write_bundle(tmp_path)
+    assert "for my eyes" not in everything_in(tmp_path / "evidence.zip")

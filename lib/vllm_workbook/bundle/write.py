@@ -135,7 +135,8 @@ def _shareable_script(source: str, clean: Callable[[str], str]) -> tuple[str, li
 def _logs(folder: Path, result: Result, clean: Callable[[str], str]) -> dict[str, str]:
     """Those of the runs that count. A cell that was run again has left others, which are not evidence."""
     names = [name for name in result.named_files() if not name.startswith("patches/")]
-    names += [name for name in listed(folder) if re.fullmatch(r"logs/[a-z-]+\.log", name) and (folder / name).is_file()]
+    others = [f"logs/{path.name}" for path in folder.glob("logs/[a-z]*.log") if not path.is_symlink()]
+    names += listed(folder).keys() & others
     return {name: clean((folder / name).read_text("utf-8", "replace")) for name in sorted(set(names))}
 
 

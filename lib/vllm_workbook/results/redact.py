@@ -23,14 +23,14 @@ _VOCABULARY = ("role", "level", "outcome", "verdict", "purpose", "owner", "cause
 
 def _anywhere(secret: str) -> str:
     """A pattern. A short secret or a plain word may also be part of something else, and is left there."""
-    is_distinct = len(secret) >= 8 and not secret.isalpha()
+    is_distinct = len(secret) >= (16 if secret.isalpha() else 8)
     return re.escape(secret) if is_distinct else rf"(?<![\w.-])(?<![^/]/){re.escape(secret)}(?![\w/-])"
 
 
 def hide_own_secrets(text: str) -> str:
     """For what a run stores: whoever makes the bundle may no longer have these variables."""
     for secret in secret_variables():
-        text = re.sub(_anywhere(secret), "<secret>", text)
+        text = text.replace(secret, "<secret>") if len(secret) >= 8 else re.sub(_anywhere(secret), "<secret>", text)
     return text
 
 
