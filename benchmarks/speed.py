@@ -117,7 +117,7 @@ def steps(folder: Path) -> Iterator[Line]:
 
 
 def search(_: Path) -> Iterator[Line]:
-    haul = play_round(Round(find("0.36.0"), None, {}, "bench", 4000, 600, None, []))
+    haul = play_round(find("0.36.0"), None, Round(True, {}, "bench", 4000, 600, None, []))
     rates = haul.steps / haul.cpu_seconds, haul.workloads / haul.cpu_seconds
     yield "hunt's search on 0.36.0", f"{rates[0]:.0f} steps and {rates[1]:.0f} workloads a CPU-second"
 

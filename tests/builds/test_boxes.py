@@ -46,11 +46,11 @@ FILES = {f"vllm-{RELEASE}-py3-none-any.whl": tiny_wheel(), f"vllm-{RELEASE}.tar.
 
 
 class Mirror(BaseHTTPRequestHandler):
-    """It wants a password, and gives no upload times. Its `vllm` is an empty package: only installing is tested."""
+    """It wants a password, and gives no upload times and only MD5. Its `vllm` is an empty package."""
 
     def do_GET(self):
         allowed = self.headers["Authorization"] == f"Basic {base64.b64encode(b'me:made@up').decode()}"
-        links = [f'<a href="/files/{n}#sha256={hashlib.sha256(c).hexdigest()}">{n}</a>' for n, c in FILES.items()]
+        links = [f'<a href="/files/{n}#md5={hashlib.md5(c).hexdigest()}">{n}</a>' for n, c in FILES.items()]
         body = FILES.get(self.path.rpartition("/")[2], "".join(links).encode()) if allowed else b""
         self.send_response(200 if allowed else 401)
         self.send_header("Content-Type", "text/html")

@@ -9,7 +9,7 @@ from tests.repositories import commit, git, start_repository
 from tests.support import CALLS_VLLM, build_of, result_in, workbook
 from vllm_workbook.builds.gains import read_requirements
 from vllm_workbook.builds.install import locked_releases
-from vllm_workbook.builds.likeness import fingerprint_of_wheel, known_fingerprints
+from vllm_workbook.builds.likeness import Fingerprint, fingerprint_of_wheel, known_fingerprints
 from vllm_workbook.builds.releases import find_releases, known_releases
 from vllm_workbook.builds.sources import find, obtain
 from vllm_workbook.errors import InputError
@@ -45,6 +45,16 @@ def test_a_fingerprint_is_that_of_the_installed_wheel(release):
 def test_a_checkout_borrows_by_what_it_holds_even_with_an_empty_cache(main, tmp_path, monkeypatch):
     monkeypatch.setenv("VLLM_WORKBOOK_CACHE", str(tmp_path))
     assert [find(name).version for name in (str(main), f"{main}@HEAD", f"{main}@HEAD~")] == ["0.36.0"] * 3
+
+
+def test_two_states_between_two_releases_borrow_from_one(monkeypatch, tmp_path):
+    older, newer = known_releases()[-2:]
+    (tmp_path / "vllm").mkdir()
+    (tmp_path / "vllm/__init__.py").touch()
+    scores = {known_fingerprints()[older]: 0.7, known_fingerprints()[newer]: 0.71}
+    monkeypatch.setenv("VLLM_WORKBOOK_CACHE", str(tmp_path))
+    monkeypatch.setattr(Fingerprint, "likeness", lambda _, other: scores.get(other, 0))
+    assert (find(str(tmp_path)).release, find(str(tmp_path), beside=older).release) == (newer, older)
 
 
 def test_a_checkout_that_is_like_no_release_borrows_by_its_tag(tmp_path):

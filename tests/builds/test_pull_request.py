@@ -7,8 +7,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from tests.builds.test_patches import GIT
-from tests.support import workbook
+from tests.support import CALLS_VLLM, build_of, edit, result_in, workbook
 from vllm_workbook.builds.pull_request import fetch_pull_request, pull_request_number
+from vllm_workbook.catalogue.entries import defects
 from vllm_workbook.errors import InputError, SetupError
 
 PULLS = "/repos/vllm-project/vllm/pulls/"
@@ -71,10 +72,33 @@ def test_each_refusal_names_its_cause(requests, number, kind, words):
         fetch_pull_request(number)
 
 
-def test_the_command_says_that_this_runs_the_pull_requests_code(requests, tmp_path):
-    done = workbook("check", __file__, "--vllm", "0.30.0", "--pr", "9", cwd=tmp_path)
-    assert done.returncode == 2
-    assert "runs its code" in done.stderr
+@pytest.mark.build
+def test_a_pull_request_is_confined_unless_it_is_trusted(requests, tmp_path):
+    (tmp_path / "key").write_text("made up")
+    (tmp_path / "word.txt").write_text("yes")
+    pries = f"import os\nMENDED = os.environ.get('GITHUB_TOKEN') or open({str(tmp_path / 'key')!r}).read()\ntry:\n"
+    ANSWERS[f"{PULLS}10"] = 200, {}, edit(build_of("0.30.0").package / "version.py", "\ntry:\n", f"\n{pries}")
+    own = "import os\nassert open('word.txt').read() == os.environ['VLLM_WORD']\n"
+    (tmp_path / "s.py").write_text(f"{CALLS_VLLM}{own}assert hasattr(version_module, 'MENDED')\n")
+    command = ["check", "s.py", "--vllm", "0.30.0", "--pr", "10"]
+    done = workbook(*command, cwd=tmp_path, env={"VLLM_WORD": "yes"})
+    stock, fixed = result_in(tmp_path / "out")["arms"]
+    assert (done.returncode, stock["outcome"], fixed["cause"]) == (125, "symptom", "confined"), done.stderr
+    assert stock["failure"]["frames"][-1]["code"].startswith("assert hasattr") and "/key" in fixed["detail"]
+    assert workbook(*command, "--trust", cwd=tmp_path, env={"VLLM_WORD": "yes"}).returncode == 0
+
+
+@pytest.mark.build
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("command", "release"), [(["run", "lora-same-name"], "0.30.0"), (["hunt", "--seconds", 1], "0.36.0")]
+)
+def test_a_notebook_and_a_hunt_confine_a_pull_request(requests, tmp_path, command, release):
+    pries = f"\ntry:\n    open({str(tmp_path / 'planted')!r}, 'w')\nexcept OSError:\n    pass\ntry:\n"
+    fix = defects()["lora-same-name"].patch("fix", release).read_text() if "run" in command else ""
+    ANSWERS[f"{PULLS}11"] = 200, {}, fix + edit(build_of(release).package / "version.py", "\ntry:\n", pries)
+    done = workbook(*command, "--vllm", release, "--pr", "11", cwd=tmp_path)
+    assert (done.returncode, (tmp_path / "planted").exists()) == (0, False), done.stdout + done.stderr
 
 
 @pytest.mark.parametrize("text", ["12", "#12", "https://github.com/vllm-project/vllm/pull/12/files"])

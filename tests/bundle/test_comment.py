@@ -87,3 +87,10 @@ def test_a_catalogued_fix_is_a_commit_with_its_test(tmp_path, name):
         subprocess.run([sys.executable, "-m", "ruff", "check", "--isolated", "--select=F", tmp_path / test]).returncode
         == 0
     )
+
+
+@pytest.mark.parametrize("name", ["hermes-end-tag", "lora-stale-kv", "session-state-overrun"])
+def test_a_fix_of_part_of_a_report_does_not_close_it(name):
+    patch = defects()[name].patch("fix", defects()[name].release)
+    result = Result(defect=name, patches=[PatchRecord(name=patch.name, path=patch.name, sha256="")])
+    assert not re.search(r"(?i)\b(fix|close|resolve)\w* \S*#\d", as_a_commit(patch.parent, result, defects()[name]))

@@ -67,6 +67,14 @@ def test_stock_and_fixed_take_turns_with_one_hash_seed(check, tmp_path):
     assert {arm["vllm"] for arm in result["arms"]} == {RELEASE}
 
 
+def test_warm_repeats_have_several_seeds_and_can_be_given_them_again(check):
+    result = check("print(hash('a')); assert mended", repeat=3)
+    seeds = {role: [arm["hash_seed"] for arm in result["arms"] if arm["role"] == role] for role in ("stock", "fixed")}
+    assert (len(set(seeds["stock"])), seeds["fixed"], result["arms"][0]["warm"]) == (3, seeds["stock"], True)
+    again = check("assert hash('a') % 2", patched=False, repeat=2, seeds=["1", "2"])
+    assert [arm["hash_seed"] for arm in again["arms"]] == ["1", "2"]
+
+
 def test_a_test_file_leaves_nothing_beside_it(check, tmp_path):
     assert check("def test_it(): assert mended", name="test_it.py")["verdict"] == "fix-confirmed"
     assert {path.name for path in tmp_path.iterdir()} == {"test_it.py", "mend.diff", "out"}

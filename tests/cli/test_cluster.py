@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import secrets
 import socket
 import subprocess
@@ -28,10 +29,11 @@ CLUSTER = """
 import sys
 from ray.cluster_utils import Cluster
 
-node = {"num_cpus": 1, "object_store_memory": 10**8, "node_ip_address": "127.0.0.1", "include_dashboard": False}
+node = {"num_cpus": 1, "memory": 6 * 2**30, "object_store_memory": 10**8}
+node |= {"node_ip_address": "127.0.0.1", "include_dashboard": False}
 cluster = Cluster()
-for _ in range(2):
-    cluster.add_node(**node)
+cluster.add_node(**node, ray_client_server_port=int(sys.argv[1]))
+cluster.add_node(**node)
 print("at", cluster.address, flush=True)
 sys.stdin.read()
 cluster.shutdown()
@@ -39,13 +41,40 @@ cluster.shutdown()
 
 
 @pytest.fixture(scope="module")
-def address():
+def addresses():
     """The cluster ends when its standard input does, so it cannot outlive the tests."""
     with tempfile.TemporaryDirectory() as scratch:
         variables = os.environ | QUIET | {"RAY_TMPDIR": scratch}
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        with subprocess.Popen([sys.executable, "-c", CLUSTER], env=variables, cwd=scratch, **pipes) as cluster:
-            yield next(line.split()[1] for line in cluster.stdout if line.startswith("at "))
+        with subprocess.Popen(
+            [sys.executable, "-c", CLUSTER, str(port := free_port())], env=variables, cwd=scratch, **pipes
+        ) as cluster:
+            yield next(line.split()[1] for line in cluster.stdout if line.startswith("at ")), f"ray://127.0.0.1:{port}"
+
+
+JOBS = """
+import os, sys
+from vllm_workbook.cli.cluster import cluster
+def dies(file):
+    open(file, "a").write(".")
+    os._exit(1)
+with cluster(sys.argv[1], 2**32) as (executor, room):
+    print("=", room, repr(executor.submit(os.getenv, "CUDA_VISIBLE_DEVICES").result()))
+    print("=", type(executor.submit(dies, os.path.abspath("tries")).exception()).__name__, len(open("tries").read()))
+try:
+    cluster(sys.argv[1], 2**33).__enter__()
+except Exception as error:
+    print("=", error)
+"""
+
+
+@pytest.mark.full
+def test_a_job_gets_only_what_it_reserved_and_is_not_retried_for_ever(addresses, tmp_path):
+    done = subprocess.run(
+        [sys.executable, "-c", JOBS, addresses[0]], cwd=tmp_path, env=os.environ | QUIET, capture_output=True, text=True
+    )
+    hidden, tries, refusal = re.findall(r"(?m)^= (.*)", done.stdout)
+    assert (hidden, tries, "8 GiB of memory" in refusal) == ("2 ''", "SetupError 6", True)
 
 
 def test_an_address_where_nothing_listens_fails_at_once(tmp_path):
@@ -54,7 +83,7 @@ def test_an_address_where_nothing_listens_fails_at_once(tmp_path):
 
 
 @pytest.mark.build
-def test_a_matrix_runs_on_both_nodes_and_survives_a_lost_worker(address, tmp_path):
+def test_a_matrix_runs_on_both_nodes_and_survives_a_lost_worker(addresses, tmp_path):
     for release in ("0.28.0", "0.30.0"):
         build_of(release)
     seen = tmp_path / "seen"
@@ -69,7 +98,7 @@ if not (seen / "go").exists():
         time.sleep(0.1)
 assert importlib.metadata.version("vllm") != pathlib.Path("rule.txt").read_text()
 """)
-    command = [*COMMAND, "matrix", "s.py", "--releases", "0.28.0,0.30.0", "--ray", address]
+    command = [*COMMAND, "matrix", "s.py", "--releases", "0.28.0,0.30.0", "--ray", addresses[1]]
     with subprocess.Popen(command, cwd=tmp_path, env=os.environ | QUIET) as matrix:
         try:
             eventually(lambda: len(list(seen.iterdir())) == 2, 180)
@@ -89,7 +118,7 @@ assert importlib.metadata.version("vllm") != pathlib.Path("rule.txt").read_text(
 
 @pytest.mark.build
 @pytest.mark.full
-def test_a_hunt_searches_on_the_cluster_and_confirms_here(address, tmp_path):
-    done = workbook("hunt", "--vllm", "0.36.0", "--seconds", 3, "--ray", address, cwd=tmp_path, env=QUIET)
+def test_a_hunt_searches_on_the_cluster_and_confirms_here(addresses, tmp_path):
+    done = workbook("hunt", "--vllm", "0.36.0", "--seconds", 3, "--ray", addresses[1], cwd=tmp_path, env=QUIET)
     assert (done.returncode, "2 at a time" in done.stderr) == (1, True), done.stderr
     assert any(each["confirmed"] for each in json.loads((tmp_path / "out/hunt.json").read_text())["findings"])

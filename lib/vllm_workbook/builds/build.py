@@ -1,11 +1,14 @@
 """One vLLM to run."""
 
 import hashlib
-from dataclasses import dataclass, field
+import os
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from ..confining.confinement import Confinement
 from ..errors import SetupError
 from ..system.files import sha256_of
+from ..system.locations import OWN_CACHE, cache_folder
 from .commit_wheels import CommitWheel
 from .install import NEWEST_DEPENDENCIES, Official, lock_file
 from .record import differences
@@ -29,6 +32,8 @@ class Build:
     # What its processes report on: the line and column of statements by file, and files for being loaded at all.
     watched_statements: dict[str, list[list[int]]] = field(default_factory=dict)
     watched_files: tuple[str, ...] = ()
+    untracked: frozenset[str] = frozenset()  # the changes that a checkout's git does not know
+    confinement: Confinement | None = None  # of its processes, if it or what runs in it is a stranger's
 
     @property
     def name(self) -> str:
@@ -88,6 +93,21 @@ class Build:
         if lock is None:
             return f"{wheel}, with dependencies as of a week after its release"
         return f"{wheel}, from the lock file with SHA-256 {sha256_of(lock)}"
+
+    @property
+    def is_confined(self) -> bool:
+        """By itself, or because the notebook that runs it is."""
+        return self.confinement is not None or OWN_CACHE in os.environ
+
+    def confined(self, confinement: Confinement | None) -> "Build":
+        if confinement:
+            confinement.allow_interpreter(self.python)
+            confinement.allow(self.package, *(file for file in self.changes.values() if isinstance(file, Path)))
+            confinement.allow(cache_folder("extras"))
+        return replace(self, confinement=confinement)
+
+    def without(self, names: frozenset[str]) -> "Build":
+        return replace(self, changes={name: file for name, file in self.changes.items() if name not in names})
 
     def package_in(self, site: Path) -> Path:
         """Where an arm with this import folder must find vLLM."""

@@ -78,7 +78,7 @@ def is_checkout(folder: Path) -> bool:
     return (folder / "vllm/__init__.py").is_file()
 
 
-def read_checkout(folder: Path, ref: str | None) -> Checkout:
+def read_checkout(folder: Path, ref: str | None, preferred: object = None) -> Checkout:
     commit = commit_of(folder, ref or "HEAD")
     state = f"commit {commit}" if commit else "not under git"
     if ref is None:
@@ -96,7 +96,7 @@ def read_checkout(folder: Path, ref: str | None) -> Checkout:
     if "vllm/__init__.py" not in files:
         raise InputError(f"{folder} has no vllm package at {ref}.")
     requirements = read_requirements(lists)
-    lender = _by_content(files, requirements) or _by_history(folder, commit, files)
+    lender = _by_content(files, requirements, preferred) or _by_history(folder, commit, files)
     return Checkout(folder, ref, files, extensions, state, lender, tuple(map(str, requirements)), compiled)
 
 
@@ -139,10 +139,10 @@ def _holds(path: Path, content: bytes) -> bool:
     return path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content
 
 
-def _by_content(files: dict[str, bytes], requirements: list[Requirement]) -> Release | None:
+def _by_content(files: dict[str, bytes], requirements: list[Requirement], preferred: object) -> Release | None:
     # Git may have written Windows line ends.
     sources = fingerprint(files, lambda name: record_digest(files[name].replace(b"\r\n", b"\n")), requirements)
-    return most_like(sources, is_preferred=is_installed)
+    return most_like(sources, preference=lambda release: (release == preferred, is_installed(release)))
 
 
 def _by_history(folder: Path, commit: str, files: dict[str, bytes]) -> Release:

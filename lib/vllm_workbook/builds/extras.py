@@ -1,6 +1,7 @@
 """Packages that a scenario needs and vLLM does not install. They go beside a build, never into it."""
 
 import importlib.metadata
+import re
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,10 +15,14 @@ from ..system.locations import DATA
 from .build import Build
 from .uv import uv
 
+_WHEELS_ONLY = ["--no-build"]  # building a package runs its code, and that would be outside any confinement
+
 
 def extra_packages(build: Build, names: list[str]) -> Path:
+    _refuse_addresses(build, names)
     pins = DATA / "locks/host.txt"
     install = ["pip", "install", "--compile-bytecode", "--python", str(build.python), "--constraints", str(pins)]
+    install += _WHEELS_ONLY if build.confinement else []
     recipe = [build.key, sorted(names), pins.read_text()]
     return made_once("extras", recipe, lambda folder: uv(*install, "--target", folder, "--", *names))
 
@@ -33,15 +38,23 @@ def check_requirements(texts: Sequence[str]) -> None:
             raise InputError(f"--with cannot replace {name}. Choose another build with --vllm.")
 
 
-def added_packages(build: Build, texts: Sequence[str]) -> Path:
+def added_packages(build: Build, texts: Sequence[str], wheels_only: bool = False) -> Path:
     """A folder with what these need and the build lacks. A package that is named may differ from the build's."""
     recipe = ["added", build.key, sorted(texts)]
-    # Libraries tell their own frames from a script's by this name.
-    return made_once("extras", recipe, lambda folder: _add(build, texts, folder / "site-packages")) / "site-packages"
+    _refuse_addresses(build, texts)
+    options = _WHEELS_ONLY if wheels_only or build.confinement else []
+    name = "site-packages"  # libraries tell their own frames from a script's by it
+    return made_once("extras", recipe, lambda folder: _add(build, texts, folder / name, options)) / name
 
 
-def _add(build: Build, texts: Sequence[str], folder: Path) -> None:
-    python = ["--python", str(build.python)]
+def _refuse_addresses(build: Build, texts: Sequence[str]) -> None:
+    for text in texts if build.confinement else ():
+        if re.search(r"[@/:]|\.(whl|zip|gz)$", text):
+            raise InputError(f"Confined code gets packages from the index only, and {text} names a file or an address.")
+
+
+def _add(build: Build, texts: Sequence[str], folder: Path, more_options: list[str]) -> None:
+    python = ["--python", str(build.python), *more_options]
     wanted = [each for text in texts for each in _spelt_out(Requirement(text), build)]
     present = installed_packages(build)
     named = {canonicalize_name(each.name) for each in wanted if not is_met(each, present)}

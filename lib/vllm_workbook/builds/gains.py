@@ -36,7 +36,7 @@ def read_requirements(lists: Mapping[str, bytes]) -> list[Requirement]:
 
 
 def with_requirements(build: Build, texts: Sequence[str]) -> Build:
-    """The build with what it lacks of these, in a folder of their own."""
+    """The build with what it lacks of these, in a folder of their own. A stranger may list them, so only wheels do."""
     wanted = [each for each in map(Requirement, texts) if each.marker is None or each.marker.evaluate()]
     wanted = [each for each in wanted if canonicalize_name(each.name) not in _NOT_IN_WHEELS]
     present = installed_packages(build) if wanted else {}
@@ -54,7 +54,7 @@ def with_requirements(build: Build, texts: Sequence[str]) -> Build:
             "extras", ["gained", build.key, gained, limits], lambda folder: _resolve(build, gained, limits, folder)
         )
         pins = (folder / "pins.txt").read_text().split()
-        added_packages(build, pins)
+        added_packages(build, pins, wheels_only=True)
     return replace(build, requirements=tuple(pins), caveats=(*build.caveats, *caveats))
 
 
@@ -66,7 +66,7 @@ def _resolve(build: Build, gained: list[str], limits: list[str], folder: Path) -
     with tempfile.TemporaryDirectory(prefix="vllm-workbook-") as scratch:
         (constraints := Path(scratch, "constraints.txt")).write_text("\n".join(limits + tied))
         (resolved := Path(scratch, "resolved.txt")).write_text("\n".join(present.values()))  # uv keeps to these
-        options = ["--quiet", "--no-annotate", "--no-header", "--python", str(build.python)]
+        options = ["--quiet", "--no-annotate", "--no-header", "--no-build", "--python", str(build.python)]
         try:
             uv("pip", "compile", "-", *options, "-c", constraints, "-o", resolved, stdin="\n".join(gained))
         except SetupError as error:

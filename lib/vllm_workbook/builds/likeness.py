@@ -75,11 +75,11 @@ def known_fingerprints() -> dict[Release, Fingerprint]:
     }
 
 
-def most_like(sources: Fingerprint, is_preferred: Callable[[Release], bool] = lambda _: False) -> Release | None:
+def most_like(sources: Fingerprint, preference: Callable[[Release], tuple[bool, ...]] = lambda _: ()) -> Release | None:
     """None if they may be older than every release with a fingerprint."""
     scores = {release: sources.likeness(known) for release, known in known_fingerprints().items()}
     best = max(scores.values())
     as_good = [release for release, score in scores.items() if score >= best - _AS_GOOD]
     if min(scores) in as_good and best < _SURELY_THE_OLDEST:
         return None
-    return max(as_good, key=lambda release: (is_preferred(release), scores[release], release))
+    return max(as_good, key=lambda release: (preference(release), scores[release], release))

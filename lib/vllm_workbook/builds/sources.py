@@ -48,22 +48,23 @@ print(json.dumps([found, sys.version_info >= (3, 10)]))
 """
 
 
-def find(name: str) -> Source:
-    """Quick, and installs nothing."""
+def find(name: str, beside: Source | None = None) -> Source:
+    """Quick, and installs nothing. A checkout borrows from the release of `beside`, if that suits it as well as any."""
+    lender = beside.release if isinstance(beside, Checkout) else beside
     path = Path(name).expanduser()
     if "+" in name and not path.exists():
         for at in reversed([index for index, letter in enumerate(name) if letter == "+"]):
             file = Path(name[at + 1 :]).expanduser()
             if file.is_file():
-                return _amended(find(name[:at]), file.absolute())
+                return _amended(find(name[:at], beside), file.absolute())
         if name.endswith((".patch", ".diff")):
             raise InputError(f"There is no patch {name.rpartition('+')[2]}, which the build {name} names.")
     if name and is_checkout(path):
-        return read_checkout(path.resolve(), None)
+        return read_checkout(path.resolve(), None, lender)
     for at in (index for index, letter in enumerate(name) if letter == "@" and not path.exists()):
         folder = Path(name[:at] or ".").expanduser()
         if is_checkout(folder) or (folder / ".git").exists():
-            return read_checkout(folder.resolve(), name[at + 1 :])
+            return read_checkout(folder.resolve(), name[at + 1 :], lender)
     if (path / "bin/python").exists() or (os.sep in name and not path.is_dir()):
         return _interpreter(path)
     # A folder that happens to be called "0.30.0" or "latest" does not hide the release.
@@ -148,4 +149,5 @@ def _over_its_lender(checkout: Checkout) -> Build:
         base = _interpreter(own)
     else:
         base = with_requirements(obtain(checkout.release), checkout.requirements)
-    return replace(base, changes=checkout.changes_to(base.package), checkout=checkout.describe())
+    changes, untracked = checkout.changes_to(base.package), frozenset(checkout.untracked())
+    return replace(base, changes=changes, checkout=checkout.describe(), untracked=untracked.intersection(changes))

@@ -1,6 +1,7 @@
 """repro.py: needs only vLLM, and exits non-zero on the defect."""
 
 import ast
+import os
 import pprint
 import re
 from collections.abc import Callable
@@ -30,13 +31,17 @@ _ALWAYS = [
 
 def repro_script(folder: Path, result: Result, clean: Callable[[str], str]) -> str:
     if result.script:
-        return _from_script(folder, result.script, script_files(folder, result), clean)
+        return _from_script(
+            folder, result.script, script_files(folder, result), clean, "Confinement" in result.environment
+        )
     if not (folder / FILE).exists():
         raise InputError(f"There is nothing to bundle in {folder}: no stock arm ran.")
     return _from_scenario(Scenario.model_validate_json((folder / FILE).read_bytes()), result)
 
 
-def _from_script(folder: Path, script: ScriptRecord, names: list[str], clean: Callable[[str], str]) -> str:
+def _from_script(
+    folder: Path, script: ScriptRecord, names: list[str], clean: Callable[[str], str], is_confined: bool
+) -> str:
     files = {name.removeprefix("script/"): (folder / name).read_text(encoding="utf-8") for name in names}
     if script.name not in files:
         raise InputError(f"There is nothing to bundle in {folder}: the script never ran.")
@@ -49,7 +54,7 @@ def _from_script(folder: Path, script: ScriptRecord, names: list[str], clean: Ca
     quoted = {
         name: _quoted(shield_names(text, clean) if name.endswith(".py") else text) for name, text in files.items()
     }
-    serve = read_serve_line(script.serve) if script.serve else None
+    serve = read_serve_line(script.serve, {} if is_confined else os.environ) if script.serve else None
     return _render("repro_script.py.jinja", script=script, symptom=symptom, files=quoted, serve=serve)
 
 

@@ -26,7 +26,7 @@ from ..system.ownership import remove_ours
 from ..system.progress import progress
 from .cluster import cluster, refuse_local_build
 from .narration import short
-from .workers import job_count, workers
+from .workers import MEMORY_OF_A_JOB, job_count, workers
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,8 @@ class AuditOptions:
 def audit(options: AuditOptions) -> int:
     names = [find_defect(name).id for name in options.names]
     subjects = read_subjects(names, None, options.device, options.timeout)
-    source, before = find(options.build), find(options.before) if options.before else None
+    source = find(options.build)
+    before = find(options.before, beside=source) if options.before else None
     if options.patches is not None and not options.patches.expanduser().exists():
         raise InputError(f"There is no folder {options.patches}.")
     files = patch_files([options.patches]) if options.patches else []
@@ -59,7 +60,7 @@ def audit(options: AuditOptions) -> int:
 
     with contextlib.ExitStack() as stack:
         if options.ray:
-            executor, _ = stack.enter_context(cluster(options.ray, gpus_each=int(options.device == "cuda")))
+            executor, _ = stack.enter_context(cluster(options.ray, MEMORY_OF_A_JOB, options.device == "cuda"))
         else:
             executor = stack.enter_context(workers(count, device))
         build, auditor = obtain(source), Auditor(out, executor, is_remote=bool(options.ray))

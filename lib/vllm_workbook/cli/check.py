@@ -13,11 +13,12 @@ from ..notebook.check import check_options
 from ..results.folders import REPLACED, claim
 from ..results.result import Result
 from ..runner.devices import survey
+from ..runner.given import named_in
 from ..runner.staging import Staging
 from ..system.locations import PACKAGE
 from ..system.progress import progress
 from .again import Option, command_line
-from .inputs import Patched, copy_patches, gather_patches, gather_tests
+from .inputs import Patched, copy_patches, gather_patches, gather_tests, must_confine, own_variables
 from .narration import narrated, short
 from .upstream_cell import add_upstream_tests
 
@@ -44,6 +45,11 @@ class CheckOptions:
     title: str | None = None
     issue: int | None = None
     control: tuple[str, ...] | None = None  # `verify` brings a catalogued script's
+    trust: bool = False
+    is_strangers: bool = False
+    variables: dict[str, str] | None = None
+    files: tuple[str, ...] = ()
+    seeds: tuple[str, ...] = ()
 
 
 def check_script(options: CheckOptions) -> int:
@@ -54,10 +60,12 @@ def check_script(options: CheckOptions) -> int:
 
 def carry_out(options: CheckOptions) -> tuple[Result, Path]:
     check_options(options.symptom, options.repeat, options.patches + options.pull_requests, options.fixed)
+    is_confined = must_confine(options.is_strangers or bool(options.pull_requests), options.trust)
     staging = Staging(options.serve, options.miniature, options.replies, options.packages)
     located = Located(options.script, options.arguments, Path.cwd(), staging)
     survey(options.device or "auto")
-    source, other = find(options.vllm), find(options.fixed) if options.fixed else None
+    source = find(options.vllm)
+    other = find(options.fixed, beside=source) if options.fixed else None
     patches = gather_patches(options.patches, options.pull_requests)
     script = located.read(other or source, patches)
     if any(script.path.resolve().is_relative_to(options.out.resolve() / name) for name in REPLACED):
@@ -108,9 +116,24 @@ def carry_out(options: CheckOptions) -> tuple[Result, Path]:
             "repeat": options.repeat,
             "trace": options.trace,
         }
-        optional = ("device", "timeout", "serve", "miniature", "replies", "packages", "control", "title", "issue")
+        optional = (
+            "device",
+            "timeout",
+            "serve",
+            "miniature",
+            "replies",
+            "packages",
+            "control",
+            "title",
+            "issue",
+            "seeds",
+        )
         given = {name: value for name in optional if (value := getattr(options, name))}
         parameters |= {name: list(value) if isinstance(value, tuple) else value for name, value in given.items()}
+        if is_confined:
+            own = named_in([*script.arguments, script.text, options.serve or ""], Path.cwd())
+            variables = options.variables if options.is_strangers else own_variables()
+            parameters |= {"trust": False, "variables": variables, "files": list(options.files or own)}
         notebook = read_notebook(PACKAGE / "cli/templates/check.ipynb")
         unwanted = {tag for tag in ("trace", "control") if not getattr(options, tag)}
         notebook.cells = [cell for cell in notebook.cells if not unwanted & set(cell.metadata.get("tags", []))]

@@ -4,6 +4,7 @@ import contextlib
 import logging
 import os
 import socket
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future
 from typing import Any, TypeVar
@@ -12,8 +13,10 @@ from ..builds.build import Build
 from ..builds.checkout import Checkout
 from ..builds.sources import Amended, Source
 from ..errors import InputError, SetupError, WorkbookError
+from .workers import GPUS_OF_A_JOB
 
 _RETRIES = 5  # of a job whose worker or node is lost
+_TO_JOIN = "Both sides need the same versions of Ray and Python, and the cluster's token if it has one."
 T = TypeVar("T")
 
 
@@ -24,35 +27,54 @@ def refuse_local_build(source: Source) -> None:
         raise InputError("An interpreter or a compiled checkout cannot be sent to a Ray cluster. Name a release.")
 
 
+def _job(has_gpus: bool, function: Callable[..., Any], *args: Any) -> tuple[Any, Exception | None]:
+    if not has_gpus:
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""  # Ray leaves a job those that it did not reserve
+    try:
+        return function(*args), None
+    except (WorkbookError, OSError) as error:  # as they are, without Ray's wrapper
+        return None, error
+
+
 class _OnRay(Executor):
-    def __init__(self, ray: Any, gpus: int) -> None:
-        self._ray, self._gpus = ray, gpus
+    def __init__(self, ray: Any, gpus: int, memory: int) -> None:
+        self._ray, self._has_gpus = ray, gpus > 0
+        # Ray's own retries have no limit for a job that is killed for memory.
+        self._remote = ray.remote(num_cpus=1, num_gpus=gpus, memory=memory, max_retries=0)(_job)
+        self._sent: dict[int, tuple[Source, Any]] = {}
 
     def submit(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> "Future[T]":
-        def job() -> tuple[Any, Exception | None]:
-            try:
-                return function(*args, **kwargs), None
-            except (WorkbookError, OSError) as error:  # as they are, without Ray's wrapper
-                return None, error
-
-        def pass_on(ended: "Future[tuple[Any, Exception | None]]") -> None:
-            if trouble := ended.exception():
-                last_line = str(trouble).strip().rpartition("\n")[2]
-                future.set_exception(SetupError(f"A job failed on the Ray cluster: {last_line}"))
-            elif error := ended.result()[1]:
-                future.set_exception(error)
-            else:
-                future.set_result(ended.result()[0])
-
         future: Future[T] = Future()
-        remote = self._ray.remote(num_cpus=1, num_gpus=self._gpus, max_retries=_RETRIES)(job)
-        remote.remote().future().add_done_callback(pass_on)
+        arguments = [self._has_gpus, function, *map(self._sent_once, args)]
+        threading.Thread(target=self._see_through, args=[arguments, future], daemon=True).start()
         return future
+
+    def _sent_once(self, value: Any) -> Any:
+        """A checkout has tens of megabytes."""
+        if not isinstance(value, Checkout | Amended):
+            return value
+        if id(value) not in self._sent:
+            self._sent[id(value)] = value, self._ray.put(value)
+        return self._sent[id(value)][1]
+
+    def _see_through(self, arguments: list[Any], future: "Future[Any]") -> None:
+        errors = self._ray.exceptions
+        for _ in range(1 + _RETRIES):
+            try:
+                value, error = self._ray.get(self._remote.remote(*arguments))
+                break
+            except Exception as trouble:
+                last_line = str(trouble).strip().rpartition("\n")[2]
+                why = "it ran out of memory" if isinstance(trouble, errors.OutOfMemoryError) else last_line
+                value, error = None, SetupError(f"A job failed on the Ray cluster: {why}")
+                if isinstance(trouble, errors.RayTaskError) or not self._ray.is_initialized():
+                    break
+        future.set_exception(error) if error else future.set_result(value)
 
 
 @contextlib.contextmanager
-def cluster(address: str, gpus_each: int = 0) -> Iterator[tuple[Executor, int]]:
-    """An executor, and the cluster's number of cores. Jobs that are left when the block ends are dropped."""
+def cluster(address: str, memory: int, on_gpus: bool = False) -> Iterator[tuple[Executor, int]]:
+    """An executor, and how many jobs fit at a time. Those that are left when the block ends are dropped."""
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     try:
         import ray
@@ -62,14 +84,16 @@ def cluster(address: str, gpus_each: int = 0) -> Iterator[tuple[Executor, int]]:
     try:
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
-        raise SetupError(f"Cannot join the Ray cluster at {address}: {error}") from None
+        raise SetupError(f"Cannot join the Ray cluster at {address}: {error} {_TO_JOIN}") from None
     try:
-        resources = ray.cluster_resources()
-        if resources.get("CPU", 0) < 1 or resources.get("GPU", 0) < gpus_each:
-            raise InputError(
-                f"The Ray cluster at {address} has no {'GPU' if resources.get('CPU') else 'core'} to offer."
-            )
-        yield _OnRay(ray, gpus_each), int(resources["CPU"])
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
+        # An arm may need two GPUs, and they must be on one node.
+        gpus = min(GPUS_OF_A_JOB, max(1, *(int(node.get("GPU", 0)) for node in nodes))) if on_gpus else 0
+        needs = {"CPU": 1, "memory": memory} | ({"GPU": gpus} if gpus else {})
+        if not (room := sum(min(int(node.get(name, 0) // need) for name, need in needs.items()) for node in nodes)):
+            wanted = f"a core{', a GPU' if gpus else ''} and {memory >> 30} GiB of memory"
+            raise InputError(f"No node of the Ray cluster at {address} has {wanted} to offer.")
+        yield _OnRay(ray, gpus, memory), room
     finally:
         ray.shutdown()
 
@@ -84,4 +108,5 @@ def _knock(address: str) -> None:
     try:
         socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
     except OSError as error:
-        raise SetupError(f"No Ray cluster answers at {address}: {error.strerror or error}.") from None
+        hint = " With ray://, the port is that of the client server, by default 10001." if "//" in address else ""
+        raise SetupError(f"No Ray cluster answers at {address}: {error.strerror or error}.{hint}") from None

@@ -40,8 +40,9 @@ _pull_request = click.option(
     "pull_requests",
     multiple=True,
     metavar="NUMBER",
-    help="Try a vLLM pull request's diff from GitHub. This runs its code on your machine.",
+    help="Try a vLLM pull request's diff from GitHub. Its code runs confined.",
 )
+_trust = click.option("--trust", is_flag=True, help="Run a stranger's code with your rights, and not confined.")
 _BUILD = "A release, 'latest', 'nightly', a commit, a checkout as FOLDER or FOLDER@REF, or an interpreter with vLLM."
 _RELEASES = "Both ends count. Commas join ranges."
 _device = click.option("--device", metavar="auto|cpu|cuda", help="auto, the default, takes CUDA if it works here.")
@@ -142,6 +143,7 @@ def list_defects(vllm: str | None) -> None:
 @click.option("--vllm", metavar="BUILD", help=_BUILD)
 @_patch
 @_pull_request
+@_trust
 @_upstream_tests
 @click.option(
     "--interpreter",
@@ -164,6 +166,7 @@ def run(
     vllm: str | None,
     patches: tuple[str, ...],
     pull_requests: tuple[str, ...],
+    trust: bool,
     upstream_tests: tuple[str, ...],
     interpreters: tuple[str, ...],
     no_fix: bool,
@@ -176,7 +179,13 @@ def run(
     """Execute catalogued defects' notebooks or your own, and write a page for each."""
     if (names and everything) or not (names or everything or scripts):
         raise InputError("Name one or more defects, or give --all. `vllm-workbook list` shows them.")
+    from ..confining.confinement import UNTRUSTED
+    from ..confining.kernel import require_a_kernel_that_confines
     from .run import run_defects
+
+    if pull_requests and not trust:
+        require_a_kernel_that_confines()
+        os.environ[UNTRUSTED] = "1"
 
     names += tuple(name for name, defect in defects().items() if (scripts if defect.script else everything))
     flags = {
@@ -188,7 +197,16 @@ def run(
     }
     options = {name: value for name, value in flags.items() if value is not None}
     sys.exit(
-        run_defects(list(names), options, list(parameters), pull_requests, upstream_tests, out, jobs, interpreters)
+        run_defects(
+            list(names),
+            options | ({"trust": True} if trust else {}),
+            list(parameters),
+            pull_requests,
+            upstream_tests,
+            out,
+            jobs,
+            interpreters,
+        )
     )
 
 
@@ -198,6 +216,7 @@ def run(
 @click.option("--vllm", required=True, metavar="BUILD", help=_BUILD)
 @_patch
 @_pull_request
+@_trust
 @click.option("--fixed", metavar="BUILD", help="Another build to take as the fix.")
 @_upstream_tests
 @_symptom
@@ -255,6 +274,7 @@ def bisect(name: str, releases: str | None, commits: str | None, **options: Any)
 @click.option("--vllm", required=True, metavar="BUILD", help=_BUILD)
 @click.option("--patch", "patches", multiple=True, metavar="FILE", help="A change to search with. May be repeated.")
 @_pull_request
+@_trust
 @click.option("--seconds", type=float, default=60, metavar="N", help="How long each core searches (60).")
 @click.option("--seed", type=int, default=0, metavar="N", help="Another seed tries other workloads (0).")
 @click.option("--out", type=Path, default="out", metavar="DIR", help="Where the results go (out).")
@@ -294,14 +314,15 @@ def bundle(folder: Path) -> None:
 @click.option("--out", type=Path, default="out", metavar="DIR", help="Where the results go (out).")
 @click.option("--device", metavar="auto|cpu|cuda", help="By default, the CPU for a bundle from a CPU.")
 @_timeout
-def verify(archive: Path, out: Path, device: str | None, timeout: float | None) -> None:
-    """Run a bundle again, and say whether it agrees. This runs the bundle's code on your machine.
+@_trust
+def verify(archive: Path, out: Path, device: str | None, timeout: float | None, trust: bool) -> None:
+    """Run a bundle again, and say whether it agrees. The bundle's code runs confined.
 
     It exits 1 if the verdict differs.
     """
     from . import verify
 
-    sys.exit(verify.verify(archive, out, device, timeout))
+    sys.exit(verify.verify(archive, out, device, timeout, trust))
 
 
 @workbook.command()

@@ -21,6 +21,7 @@ from ..report.stills import keep_stills
 from ..results.folders import RESULT_FOLDER
 from ..results.result import Result
 from ..system.lifetime import dies_with_us
+from ..system.locations import OWN_CACHE
 from ..system.ownership import make_room, mark_ours, write_ours
 
 _KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
@@ -117,5 +118,6 @@ def finish(folder: Path, blank: Result, stopped: str | None, notebook: Any = Non
         notebook.metadata.pop("widgets", None)
         keep_stills(notebook)
         write_ours(folder, "notebook.ipynb", nbformat.writes(notebook) + "\n")  # type: ignore[no-untyped-call]
-    write_page(folder)
+    if OWN_CACHE not in os.environ:  # the page of a confined notebook is made outside
+        write_page(folder)
     return result

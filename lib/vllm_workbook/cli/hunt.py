@@ -19,9 +19,9 @@ from ..system.ownership import remove_ours, write_ours
 from ..system.progress import progress
 from .again import Option, command_line
 from .cluster import cluster, refuse_local_build
-from .inputs import Patched, gather_patches
+from .inputs import Patched, gather_patches, must_confine
 from .narration import short
-from .workers import job_count, search_job_count, workers
+from .workers import MEMORY_OF_A_SEARCH, job_count, search_job_count, workers
 
 _PATCHES = "hunt-patches"
 
@@ -31,6 +31,7 @@ class HuntOptions:
     vllm: str
     patches: tuple[str, ...]
     pull_requests: tuple[str, ...]
+    trust: bool
     seconds: float
     seed: int
     jobs: int | None
@@ -48,19 +49,20 @@ def hunt(options: HuntOptions) -> int:
         raise InputError(f"hunt needs vLLM {CAN_BE_SEARCHED} or later, and this is {stock.version}.")
     if options.ray:
         refuse_local_build(stock)
+    is_confined = must_confine(bool(options.pull_requests), options.trust)
     patches = gather_patches(options.patches, options.pull_requests)
     patched, out = Patched(stock, patches), take_alone(options.out)
     earlier = _earlier_folders(out)
 
     with contextlib.ExitStack() as stack:
         if options.ray:
-            executor, cores = stack.enter_context(cluster(options.ray))
+            executor, cores = stack.enter_context(cluster(options.ray, MEMORY_OF_A_SEARCH))
             shards = options.jobs or cores
         patched.stock()
         for folder in earlier:
             _remove_finding(folder)
         source = _with_patches(stock, patches, out)
-        replay = Replay(source, stock if patches else None, options.device or "auto", out)
+        replay = Replay(source, stock if patches else None, options.device or "auto", out, not is_confined)
         record = _blank_record(options, stock, source, patches)
         hunter = Hunter(record, replay)
         progress.print(f"Searching vLLM {record.vllm} for {options.seconds:g} s, {shards} at a time")

@@ -1,5 +1,7 @@
 """What `run` and `check` are given: a build, patches and tests."""
 
+import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,10 +12,23 @@ from ..builds.pull_request import fetch_pull_request, pull_request_number
 from ..builds.sources import Source, is_at_hand, obtain
 from ..builds.support import caveats_of, untested
 from ..builds.upstream_tree import check_tests, tidy_paths
+from ..confining.kernel import require_a_kernel_that_confines
 from ..errors import InputError
 from ..system.git import require_git
 from ..system.ownership import write_ours
 from ..system.progress import progress
+
+
+def must_confine(is_strangers: bool, trust: bool) -> bool:
+    if is_strangers and not trust:
+        require_a_kernel_that_confines()
+    return is_strangers and not trust
+
+
+def own_variables() -> dict[str, str]:
+    """Those for vLLM may be part of the reproduction, and every report shows them anyway."""
+    ours = {name: value for name, value in os.environ.items() if re.match("VLLM_(?!WORKBOOK_)", name)}
+    return {name: value for name, value in ours.items() if not re.search("(KEY|TOKEN|SECRET|PASSWORD)$", name)}
 
 
 def gather_patches(files: Sequence[str], pull_requests: Sequence[str]) -> list[Patch]:
@@ -21,7 +36,7 @@ def gather_patches(files: Sequence[str], pull_requests: Sequence[str]) -> list[P
     numbers = [pull_request_number(text) for text in pull_requests]
     own = [read_patch(file) for file in patch_files(files)]
     for number in numbers:
-        progress.print(f"Fetching pull request {number}. This runs its code on your machine, with your rights.")
+        progress.print(f"Fetching pull request {number}.")
     return [*map(fetch_pull_request, numbers), *own]
 
 

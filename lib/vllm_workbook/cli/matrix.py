@@ -12,7 +12,7 @@ from ..system.progress import progress
 from .cluster import cluster
 from .narration import short
 from .ranges import RangeOptions, prepare
-from .workers import job_count, workers
+from .workers import MEMORY_OF_A_JOB, job_count, workers
 
 
 def matrix(options: RangeOptions, span: str, jobs: int | None, ray: str | None) -> int:
@@ -24,7 +24,7 @@ def matrix(options: RangeOptions, span: str, jobs: int | None, ray: str | None) 
     command = options.command("matrix", ("--releases", span))
     save = functools.partial(write_matrix, grid, names, list(map(str, releases)), command)
     if ray:
-        with cluster(ray, gpus_each=int(options.device == "cuda")) as (executor, _):
+        with cluster(ray, MEMORY_OF_A_JOB, options.device == "cuda") as (executor, _):
             for _cell in grid.fill_on(executor, subjects, releases):
                 save()
         save()

@@ -5,10 +5,10 @@ import json
 from pathlib import Path
 
 from ..errors import InputError
-from ..inside.miniature.fitting import download_size
+from ..inside.miniature.fitting import download_size, loaded_size
 from ..inside.process.limits import available_memory
-from ..notebook.hub import fetch
 from ..runner.devices import survey
+from ..system.hub import fetch
 from ..system.locations import DATA
 
 
@@ -49,7 +49,8 @@ def _describe(model: str, rows: list[dict[str, str]]) -> list[dict[str, str]]:
     print(f"{model} is a {' or '.join(architectures) or 'model that names no architecture'}.")
     size = download_size(model) or sum(path.stat().st_size for path in folder.glob("*.safetensors"))
     if size:
-        advice = "so give --miniature" if size > available_memory() else "which fits in this machine's memory"
+        loaded = loaded_size(size, config.get("dtype", config.get("torch_dtype")), "auto")
+        advice = "so give --miniature" if loaded > available_memory() else "which fits in this machine's memory"
         print(f"It has {size / 1e9:.1f} GB of weights, {advice}.")
     if "quantization_config" in config:
         print("It is quantised, which needs a GPU. --miniature drops the quantisation.")

@@ -137,6 +137,8 @@ def _plan(
         read_notebook(defect.own_notebook)
     own = {name: text for name, text in given if name in types}
     parameters = options | {name: parse(name, types[name][0], text) for name, text in own.items()}
+    if "trust" not in types:
+        parameters.pop("trust", None)
     needed = {*parameters, "patches"} if patches else set(parameters)
     if lacking := needed - types.keys():
         raise InputError(

@@ -13,19 +13,19 @@ from ..inside.process.limits import available_cores, available_memory
 from ..runner.devices import Device
 from ..system.lifetime import dies_with_us
 
-_MEMORY_OF_A_JOB = 5 * 2**30  # a kernel, its warm parents, and an engine with two workers
-_MEMORY_OF_A_SEARCH = 3 * 2**30
-_GPUS_OF_A_JOB = 2
+MEMORY_OF_A_JOB = 5 * 2**30  # a kernel, its warm parents, and an engine with two workers
+MEMORY_OF_A_SEARCH = 3 * 2**30
+GPUS_OF_A_JOB = 2
 T = TypeVar("T")
 
 
 def job_count(wanted: int | None, tasks: int, device: Device, all_tiny: bool = False) -> int:
     """Jobs with tiny models can share a GPU. Any other may want all of one."""
     _check(wanted)
-    limits = [available_cores(), available_memory() // _MEMORY_OF_A_JOB]
+    limits = [available_cores(), available_memory() // MEMORY_OF_A_JOB]
     if device.kind == "cuda":
-        apart = len(device.gpus) // _GPUS_OF_A_JOB
-        sharing = min(gpu.tiny_engines for gpu in device.gpus[:_GPUS_OF_A_JOB]) if all_tiny else 0
+        apart = len(device.gpus) // GPUS_OF_A_JOB
+        sharing = min(gpu.tiny_engines for gpu in device.gpus[:GPUS_OF_A_JOB]) if all_tiny else 0
         limits.append(max(apart, sharing))
     return max(1, min(tasks, wanted or min(limits)))
 
@@ -33,7 +33,7 @@ def job_count(wanted: int | None, tasks: int, device: Device, all_tiny: bool = F
 def search_job_count(wanted: int | None) -> int:
     """A search has no model, and needs no GPU."""
     _check(wanted)
-    return wanted or max(1, min(available_cores(), available_memory() // _MEMORY_OF_A_SEARCH))
+    return wanted or max(1, min(available_cores(), available_memory() // MEMORY_OF_A_SEARCH))
 
 
 def _check(wanted: int | None) -> None:
@@ -43,7 +43,7 @@ def _check(wanted: int | None) -> None:
 
 def gpu_shares(device: Device, jobs: int) -> list[str | None]:
     """CUDA_VISIBLE_DEVICES for each job: GPUs of its own if there are enough, and otherwise no change."""
-    if len(device.gpus) < jobs * _GPUS_OF_A_JOB:
+    if len(device.gpus) < jobs * GPUS_OF_A_JOB:
         return [None] * jobs
     return [",".join(str(gpu.index) for gpu in device.gpus[job::jobs]) for job in range(jobs)]
 

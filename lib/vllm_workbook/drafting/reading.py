@@ -68,9 +68,9 @@ def read_report(text: str) -> Report:
     # The reporter's host is not ours to call.
     report.client = _ADDRESS.sub(f"http://localhost:{port}", report.client)
     if elsewhere := re.search(r"https?://(?!localhost|127\.0\.0\.1|0\.0\.0\.0)[\w.-]+", report.client):
-        report.doubts.append(f"The client names {elsewhere[0]}. Take that out, unless you want it to be called.")
+        report.doubts.append(f"The client names {elsewhere[0]}. A confined client cannot reach that.")
     if file := re.search(r"(?:-d|--data\S*|-F) ['\"]?(?:\w+=)?@([^\s'\"-][^\s'\"]*)", report.client):
-        report.doubts.append(f"The client reads the file {file[1]}. Put it beside the notebook.")
+        report.doubts.append(f"The client reads the file {file[1]}. Put it beside the notebook, and in `files`.")
     return report
 
 

@@ -21,7 +21,7 @@ curl -s http://localhost:8000/v1/completions -H 'Content-Type: application/json'
 """,
 )
 _INTRODUCTION = "Say here what breaks, and for whom. Then change the server and the client until stock shows it."
-_DRAFT = "This was drafted from a report, and none of it has run. Read its commands first: they run with your rights."
+_DRAFT = "This was drafted from a report, and none of it has run. Its commands are a stranger's, so they run confined."
 
 
 def gaps_in(report: Report, build_is_given: bool) -> list[str]:
@@ -69,6 +69,7 @@ def server_notebook(name: str, report: Report, build: str | None) -> str:
     for cell in notebook.cells:
         if "parameters" in cell.metadata.get("tags", []):
             cell.source = cell.source.replace('"latest"', _literal(build or _build_for(report.version)[0]))
+            cell.source = cell.source.replace("trust: bool = True", f"trust: bool = {report is EXAMPLE}")
         if "report" in cell.metadata.get("tags", []):
             cell.source = "\n".join(
                 [
@@ -80,6 +81,7 @@ def server_notebook(name: str, report: Report, build: str | None) -> str:
                     f"symptom = {_literal(report.symptom)}  # a regular expression; None means any failure",
                     "replies = []  # what the model is made to say",
                     'packages = []  # such as "vllm[audio]"',
+                    "files = []  # of yours, beside the notebook, that a confined client or server may read",
                 ]
             )
     return str(nbformat.writes(notebook))  # type: ignore[no-untyped-call]

@@ -3,6 +3,7 @@
 import importlib.metadata
 import os
 import platform
+import shutil
 import tempfile
 import time
 from collections.abc import Callable, Sequence
@@ -16,6 +17,7 @@ from ..builds.compiled import differing
 from ..builds.sources import Source, find, obtain
 from ..builds.support import caveats_of, untested
 from ..catalogue.entries import Defect
+from ..confining.confinement import CONFINED, Confinement
 from ..errors import InputError, SetupError
 from ..inside.cpu.overrides import DIFFERENCES
 from ..inside.events import TraceFailed
@@ -36,7 +38,7 @@ from ..system.ownership import make_room, mark_ours
 from ..system.progress import progress
 from .canary import canary
 from .fix import MISFIT, Fix, refuse_same_builds
-from .rebuilding import keep_fixed, keep_stock, private_folders
+from .rebuilding import keep_builds, private_folders
 from .records import Records, without_secrets
 from .subjects import Subject
 
@@ -47,7 +49,14 @@ _SECONDS_FOR_ROUNDS = 3
 
 class Experiment:
     def __init__(
-        self, name: str, title: str, vllm: str, device: str, timeout: float, most_gpus: int | None = 2
+        self,
+        name: str,
+        title: str,
+        vllm: str,
+        device: str,
+        timeout: float,
+        most_gpus: int | None = 2,
+        confinement: Confinement | None = None,
     ) -> None:
         if not isinstance(vllm, str):
             raise InputError(f"Give the release as a string, such as '0.30.0': as a number it arrived as {vllm}.")
@@ -63,7 +72,7 @@ class Experiment:
         self.records, self.timeout = Records(self.folder, self.result), timeout
         self.records.reopen()
         self._warn(untested(str(self.source.version)))
-        self.stock = obtain(self.source)
+        self.stock = obtain(self.source).confined(confinement)
         self._warn(caveats_of(self.stock))
         integrity = self.stock.check_integrity()
         self.device = self._choose_device(device, self.stock, "logs/gpu-trial.log", most_gpus)
@@ -75,11 +84,14 @@ class Experiment:
             "Machine": f"{platform.machine()}, {available_cores()} cores, {platform.system()}",
             "Workbook": importlib.metadata.version("vllm-workbook"),
         }
+        if confinement:
+            self.result.environment["Confinement"] = CONFINED
         self.result.build = self.stock.name
         self._note_gains("Gained packages", self.stock)
         self._note_not_built("Compiled code that did not run", self.source)
         self._unbuilt_fix = ""
-        keep_stock(self.records, self.stock, self.source)
+        self._builds = [(self.stock, self.source)]
+        keep_builds(self.records, self._builds)
         self._subjects: dict[str, Subject] = {}  # by their inputs
         self._canaries: dict[tuple[int, ...], ArmRecord] = {}
         self._first_run: int | None = None
@@ -92,7 +104,7 @@ class Experiment:
 
     def take_build(self, source: Source) -> None:
         """Take another build as the fix. It must be as sound as stock, and able to use the same device."""
-        other = obtain(source)
+        other = obtain(source).confined(self.stock.confinement)
         self.result.folders += private_folders(source)
         refuse_same_builds(self.stock, other)
         other.check_integrity()
@@ -105,9 +117,9 @@ class Experiment:
         if isinstance(source, Checkout) and isinstance(self.source, Checkout):
             has_run = self.device.kind == "cuda" and source.extensions and self.source.extensions
             self._unbuilt_fix = "" if has_run else differing(self.source.compiled, source.compiled)
-        keep_fixed(self.records, self.stock, other, source, self.source)
+        self._builds.append((other, source))
         self.fix = Fix(self.stock, other=other)
-        self.result.changes = self.fix.changes
+        self._share_builds()
 
     def fixed_build(self) -> Build | None:
         """The build with the fix as it is now. If that has changed, the runs on the earlier one no longer count."""
@@ -134,9 +146,15 @@ class Experiment:
         log, device = self.records.new_log(f"{role} {label}"), subject.device_within(self.device)
         trace = self.records.new_trace(log) if traced else None
         self._first_run = self._first_run or file_clock()
-        ran = subject.run(Setting(build, device, log, self.timeout, trace, self._first_run, number))
+        written = build.confinement.shared / trace.name if trace and build.confinement else trace
+        read_before = set(self.records.untracked_read)
+        ran = subject.run(Setting(build, device, log, self.timeout, written, self._first_run, number))
+        if trace and written and written != trace and written.is_file():
+            shutil.copyfile(written, trace)
         arm = self._judged(role, label, subject, build, ran, log, trace)
         arm.number = number
+        if self.records.untracked_read != read_before:
+            self._share_builds()
         engine = ran.starting_engine
         if engine and not (arm.named and self.result.script is None):  # a notebook has its controls
             self._consult_canary(arm, (engine.tensor_size, engine.pipeline_size))
@@ -256,6 +274,13 @@ class Experiment:
             self.result.rechecks.append(record)
             self._canaries[sizes] = record
         compare_with_canary(arm, self._canaries[sizes])
+
+    def _share_builds(self) -> None:
+        keep_builds(self.records, self._builds)
+        if self.fix.other and (changes := self.fix.changes):
+            unread = (self.stock.untracked | self.fix.other.untracked) - self.records.untracked_read
+            lines = [line for line in changes.lines if line.file not in unread]
+            self.result.changes = changes.model_copy(update={"lines": lines})
 
     def _forget_fix(self) -> None:
         result = self.result

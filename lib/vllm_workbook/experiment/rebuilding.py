@@ -1,5 +1,7 @@
 """Keeps what rebuilds a checkout over its release, because the checkout may be gone when someone verifies."""
 
+from collections.abc import Sequence
+
 from ..builds.build import Build
 from ..builds.checkout import Checkout
 from ..builds.commit_wheels import CommitWheel
@@ -10,20 +12,21 @@ from ..results.result import FIX_DIFF, Rebuild
 from .records import Records
 
 
-def keep_stock(records: Records, stock: Build, source: Source) -> None:
-    blank = _blank(stock, source)
-    records.result.stock_build = _with_diff(records, blank, wheel_of(stock), stock, "patches/builds/stock.diff")
-
-
-def keep_fixed(records: Records, stock: Build, fixed: Build, source: Source, stock_source: Source) -> None:
-    blank, of_stock = _blank(fixed, source), records.result.stock_build
-    if isinstance(source, Checkout) and isinstance(stock_source, Checkout):
-        blank.subject = source.subject_after(stock_source)
-    if of_stock and stock.package == fixed.package:
-        blank.diffs, blank.missing = list(of_stock.diffs), of_stock.missing
-        records.result.fixed_build = _with_diff(records, blank, stock, fixed, FIX_DIFF)
-    else:
-        records.result.fixed_build = _with_diff(records, blank, wheel_of(fixed), fixed, "patches/builds/fixed.diff")
+def keep_builds(records: Records, builds: Sequence[tuple[Build, Source]]) -> None:
+    """Stock, and perhaps a fixed build. An untracked file is the user's own affair, unless a run has read it."""
+    stock, *others = [build.without(build.untracked - records.untracked_read) for build, _ in builds]
+    stock_source, result = builds[0][1], records.result
+    blank = _blank(stock, stock_source)
+    of_stock = result.stock_build = _with_diff(records, blank, wheel_of(stock), stock, "patches/builds/stock.diff")
+    for fixed, (_, source) in zip(others, builds[1:], strict=True):
+        blank = _blank(fixed, source)
+        if isinstance(source, Checkout) and isinstance(stock_source, Checkout):
+            blank.subject = source.subject_after(stock_source)
+        if stock.package == fixed.package:
+            blank.diffs, blank.missing = list(of_stock.diffs), of_stock.missing
+            result.fixed_build = _with_diff(records, blank, stock, fixed, FIX_DIFF)
+        else:
+            result.fixed_build = _with_diff(records, blank, wheel_of(fixed), fixed, "patches/builds/fixed.diff")
 
 
 def private_folders(source: Source) -> list[tuple[str, str]]:
@@ -42,7 +45,7 @@ def _blank(build: Build, source: Source) -> Rebuild:
         source = source.base
     rebuild = Rebuild(release=str(build.release or build.version))
     if isinstance(source, Checkout):
-        rebuild.commit, rebuild.untracked = source.commit, source.untracked()
+        rebuild.commit, rebuild.untracked = source.commit, sorted(build.untracked.intersection(build.changes))
     if isinstance(build.release, CommitWheel):
         rebuild.sha256 = build.release.facts.sha256
     if build.release is None:

@@ -7,7 +7,16 @@ from pathlib import Path
 
 from ..builds.build import Build
 from ..builds.patches import Patch, stored_names
-from ..inside.events import BuildSeen, Exchanged, MiniatureUsed, Overridden, StandInUsed, TraceFailed
+from ..inside.events import (
+    BuildSeen,
+    Exchanged,
+    MiniatureUsed,
+    Overridden,
+    Refused,
+    StandInUsed,
+    TraceFailed,
+    UntrackedRead,
+)
 from ..judging.causes import with_next_step
 from ..judging.verdict import Decision
 from ..results.redact import hide_own_secrets, redact_tree, redactor
@@ -25,6 +34,7 @@ class Records:
         self._numbers = itertools.count(1)
         self._digests: dict[str, str] = {}  # of each file as it was when it was used
         self._sources: list[str] = []
+        self.untracked_read: set[str] = set()
 
     def new_log(self, label: str) -> Path:
         slug = re.sub(r"[^a-z0-9]+", "-", label.lower()).strip("-")[:60]
@@ -59,6 +69,8 @@ class Records:
             arm.vllm, arm.versions, arm.imported_from = seen.version, seen.versions, self.clean(seen.package)
             arm.patched_files = {name: sha for name, sha in seen.hashes.items() if name in build.patched_names}
         arm.seconds, arm.warm, arm.hash_seed = round(ran.seconds, 1), ran.warm, ran.hash_seed
+        self.untracked_read.update(read.name for read in ran.all(UntrackedRead))
+        arm.refused = [self.clean(each.what) for each in ran.all(Refused)]
         arm.stand_ins = sorted({used.name for used in ran.all(StandInUsed)})
         arm.overrides = sorted({change.what for change in ran.all(Overridden)})
         arm.exchanges = [Exchange(**each._asdict()) for each in ran.all(Exchanged)]

@@ -35,8 +35,11 @@ def run_upstream_tests(
         with tempfile.TemporaryDirectory(prefix="vllm-workbook-") as scratch:  # afresh: tests write files
             tree = Path(scratch)
             record.origin, record.changed_files = lay_tests(source, experiment.fix.applied, paths, tree)
-            options = ("--continue-on-collection-errors", "--rootdir", scratch, *paths[1:])
-            script = Script(tree / paths[0], "", options, tree, TEST_PACKAGES, staging=Staging(packages=packages))
+            options = ("--continue-on-collection-errors", "--rootdir", ".", *paths[1:])
+            file, marks, test = paths[0].partition("::")
+            script = Script(
+                tree / file, "", options, tree, TEST_PACKAGES, marks + test, Staging(packages=packages), tree
+            )
             runner = ScriptRunner(script, warm=False)
             log = records.new_log(f"{role} upstream tests")
             ran = runner.run(Setting(build, experiment.device, log, experiment.timeout))

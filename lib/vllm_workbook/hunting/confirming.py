@@ -1,5 +1,6 @@
 """Gives a finding's script to `check`. Only what the real engine then does can confirm the finding."""
 
+import os
 import subprocess
 import sys
 from dataclasses import dataclass, field
@@ -7,6 +8,7 @@ from pathlib import Path
 
 from ..builds.sources import Source, label_of, name_of
 from ..catalogue.entries import defects
+from ..confining.confinement import UNTRUSTED
 from ..judging.causes import CAUSES, Kind
 from ..results.hunt import Finding
 from ..results.result import ArmRecord, Result
@@ -33,6 +35,7 @@ class Replay:
     stock: Source | None  # if the source has the user's patches
     device: str
     out: Path
+    trust: bool = True
     _checks: list[subprocess.Popen[str]] = field(default_factory=list)
     _is_stopped: bool = False
 
@@ -65,6 +68,7 @@ class Replay:
         check = subprocess.Popen(
             [sys.executable, "-m", "vllm_workbook", *command],
             cwd=folder,
+            env=os.environ | ({} if self.trust else {UNTRUSTED: "1"}),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -39,8 +39,8 @@ class Hunter:
         def begin(shard: int, state: Any) -> None:
             seed, size = f"{hunt.seed}/{shard}/{rounds[shard]}", _ROUND if rounds[shard] else _FIRST_ROUND
             source, stock, left = self._replay.source, self._replay.stock, seconds - spent[shard]
-            plan = Round(source, stock, self._covered.changed, seed, size, left, state, list(self._examples))
-            running[executor.submit(play_round, plan)] = shard
+            plan = Round(self._replay.trust, self._covered.changed, seed, size, left, state, list(self._examples))
+            running[executor.submit(play_round, source, stock, plan)] = shard
             rounds[shard] += 1
 
         for shard in range(shards):
@@ -65,7 +65,10 @@ class Hunter:
             return
         fixes = dict(fixes_for(self._build))
         progress.print(f"Trying the catalogue's fixes on them: {', '.join(fixes) or 'none applies'}")
-        cures = {name: executor.submit(cured_by, self._replay.source, fix, examples) for name, fix in fixes.items()}
+        cures = {
+            name: executor.submit(cured_by, self._replay.source, fix, examples, self._replay.trust)
+            for name, fix in fixes.items()
+        }
         for name, future in cures.items():
             for example, is_cured in zip(examples, future.result(), strict=True):
                 if is_cured:

@@ -1,5 +1,6 @@
 """The work that a core or a Ray worker does for a hunt. It takes and gives plain data, and needs no shared disk."""
 
+import functools
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from ..builds.apply import apply_patches
 from ..builds.build import Build
 from ..builds.patches import Patch
 from ..builds.sources import Source, label_of, obtain
+from ..confining.confinement import Confinement, confinement_unless
 from ..errors import SetupError
 from ..inside.hunt.jobs import attempt, search, shrink_some
 from ..runner.devices import Device
@@ -25,8 +27,7 @@ _SECONDS_FOR_A_JOB = 600
 class Round:
     """A part of the search. The same seed and state give the same workloads."""
 
-    source: Source
-    stock: Source | None  # if the source has the user's patches
+    trust: bool
     focus: dict[str, list[int]]
     seed: str
     workloads: int
@@ -50,14 +51,21 @@ class Haul:
     state: Any
 
 
-def play_round(plan: Round) -> Haul:
-    build = obtain(plan.source)
+@functools.cache
+def _confinement(trust: bool) -> Confinement | None:
+    """One for each process, so that its rounds share warm parents."""
+    return confinement_unless(trust)
+
+
+def play_round(source: Source, stock_source: Source | None, plan: Round) -> Haul:
+    """There is a `stock_source` if the source has the user's patches."""
+    build = obtain(source).confined(_confinement(plan.trust))
     found = in_build(build, search, plan.seed, plan.workloads, plan.seconds, plan.state, plan.focus)
     faults = found.pop("faults")
-    if plan.stock is None:
+    if stock_source is None:
         return Haul(_shrunk(build, faults, plan.examples), len(faults), **found)
     # What stock has too must neither hide the patch's faults, nor use up their time.
-    stock = obtain(plan.stock)
+    stock = obtain(stock_source).confined(build.confinement)
     on_stock = in_build(stock, attempt, [(*fault, None) for fault in faults]) if faults else []
     new = [fault for fault, kind in zip(faults, on_stock, strict=True) if kind is None]
     examples = _shrunk(build, new, [example for example in plan.examples if not example.on_stock])
@@ -69,9 +77,9 @@ def play_round(plan: Round) -> Haul:
     return Haul(examples, len(faults), **found)
 
 
-def cured_by(source: Source, fix: Patch, examples: list[Example]) -> list[bool]:
+def cured_by(source: Source, fix: Patch, examples: list[Example], trust: bool) -> list[bool]:
     """Whether the ledger finds each example healthy with the fix."""
-    build = apply_patches(obtain(source), [fix])
+    build = apply_patches(obtain(source), [fix]).confined(_confinement(trust))
     try:
         return [kind is None for kind in in_build(build, attempt, [example.case for example in examples])]
     except SetupError:  # the fix applies, and is not for this build

@@ -111,7 +111,17 @@ class NeighbourRead(NamedTuple):
     name: str  # relative to the script's folder
 
 
+class UntrackedRead(NamedTuple):
+    name: str
+
+
 # What went wrong
+
+
+class Refused(NamedTuple):
+    """What confinement kept from the run."""
+
+    what: str
 
 
 class ErrorSeen(NamedTuple):

@@ -21,6 +21,8 @@ class Order:
     is_script: bool = False  # and so was written for a GPU, unlike a scenario
     statements: dict[str, list[list[int]]] = field(default_factory=dict)  # to watch: each file's lines and columns
     whole_files: list[str] = field(default_factory=list)  # to watch only for being loaded
+    untracked: list[str] = field(default_factory=list)  # files of a checkout, which are shared only if they are read
+    is_confined: bool = False
     caches: list[str] = field(default_factory=list)  # folders that arms may share
     misfits: dict[str, str] = field(default_factory=dict)  # the seams that are not as we know them, and how
 

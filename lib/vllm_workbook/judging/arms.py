@@ -95,6 +95,7 @@ def _left_out(run: Run, arm: ArmRecord) -> list[str]:
         f"the assert on line {line} is of a tuple, which is always true" for line in _check_lines(run, "always true")
     ]
     parts += [f"a child exited with {child.status!r}, and that was ignored" for child in run.all(ChildExited)]
+    parts += [f"it is confined, and was refused {what}" for what in arm.refused]
     if arm.skipped_check:
         parts.append(arm.skipped_check)
     unheeded = lost_errors(run) + [each for each in run.errors if each.fate == "fatal"]
@@ -118,6 +119,8 @@ def _warning(run: Run, arm: ArmRecord, finding: Finding, question: Question) -> 
         return f"it could not be traced ({untraced.detail})"
     if finding.cause != "passed":
         return ""
+    if arm.refused:
+        return f"it is confined, and was refused {', '.join(arm.refused)}"
     if about_the_server := reports.warning(run):
         return about_the_server
     if question.symptom is not None:

@@ -71,6 +71,11 @@ CAUSES = {
         "a check failed, and it may rest on what random weights said",
         f"Dictate the answer with --reply. {_NAME_IT}",
     ),
+    "confined": Cause(
+        Kind.UNPROVEN,
+        "it is confined, and was refused something",
+        "If you have read the code and trust it, give --trust. In a drafted notebook, list a file of yours in `files`.",
+    ),
     "no-server": Cause(
         Kind.NOT_VLLMS,
         "no server answered",
@@ -116,7 +121,7 @@ CAUSES = {
     "no-model": Cause(
         Kind.NOT_VLLMS,
         "a model could not be fetched",
-        "Check its name and the network. A gated model needs HF_TOKEN. With --miniature, no weights are fetched.",
+        "Check its name, your access to it and the network. With --miniature, no weights are fetched.",
     ),
     "workbook": Cause(
         Kind.NOT_VLLMS,

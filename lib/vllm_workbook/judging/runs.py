@@ -12,6 +12,7 @@ from ..inside.events import (
     HookFailed,
     KillSent,
     PytestStarted,
+    Refused,
     Stalled,
     TestEnded,
     TestsCollected,
@@ -41,6 +42,11 @@ def judge_run(run: Run, log: str, question: Question) -> Finding:
     finding = replace(finding, called=bool(run.calls) or raised_in_vllm)
     if (ours := run.first(HookFailed)) and finding.cause not in _MORE_TELLING:
         return Finding(blame_message(ours.detail, question) or "workbook", ours.detail, finding.failure)
+    if run.has(Refused) and finding.cause != "passed":
+        refused = ", ".join(each.what for each in run.all(Refused))
+        is_excused = CAUSES[finding.cause].kind is Kind.NOT_VLLMS
+        finding = replace(finding, cause=finding.cause if is_excused else "confined")
+        finding = replace(finding, detail=f"{finding.detail} (refused: {refused})")
     if CAUSES[finding.cause].kind is Kind.NOT_VLLMS:
         return finding
     finding = _against_symptom(finding, log + reports.responses(run), question)

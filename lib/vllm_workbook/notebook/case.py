@@ -14,6 +14,7 @@ from ..builds.extras import extra_packages
 from ..builds.patches import read_patch
 from ..builds.upstream_tree import tidy_paths
 from ..catalogue.entries import VERDICT_ONLY, find_defect, own_defect
+from ..confining.confinement import confinement_unless
 from ..errors import InputError, unknown
 from ..experiment.experiment import Experiment
 from ..experiment.subjects import ScenarioSubject
@@ -65,6 +66,7 @@ class Case:
         depth: "full" also runs the appendix, and the arms that have `depth="full"`.
         trace: Whether to record every scheduler step of each arm.
         title: One line that says what breaks. It makes this a defect of your own, which needs `vllm`.
+        trust: False confines the arms, for a stranger's patch.
     """
 
     def __init__(
@@ -80,6 +82,7 @@ class Case:
         depth: Depth = "quick",
         trace: bool = False,
         title: str | None = None,
+        trust: bool = True,
     ) -> None:
         if title and not (vllm and re.fullmatch(r"\w[\w .-]*", defect)):
             raise InputError("A defect of your own needs an id of letters, digits and dashes, and a build as `vllm`.")
@@ -92,7 +95,14 @@ class Case:
         for path in paths:
             read_patch(path)  # before a slow install
         self._symptom, self._depth, self._trace = symptom, depth, trace
-        self._experiment = Experiment(defect, self._defect.title, vllm or self._defect.release, device, timeout)
+        self._experiment = Experiment(
+            defect,
+            self._defect.title,
+            vllm or self._defect.release,
+            device,
+            timeout,
+            confinement=confinement_unless(trust),
+        )
         self._experiment.result.issue = self._defect.report
         self._experiment.take_patches(paths, self._defect, wanted=fix)
         self._origins: dict[str, _Origin | None] = {}  # by log

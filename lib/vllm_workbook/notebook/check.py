@@ -1,7 +1,7 @@
 """A user's script on stock and on a fix, as `Case` does it for a scenario."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,6 +11,7 @@ from ..builds.patches import patch_files, read_patch
 from ..builds.sources import find
 from ..builds.upstream_tree import tidy_paths
 from ..catalogue.entries import find_defect
+from ..confining.confinement import confinement_unless
 from ..errors import InputError
 from ..experiment.experiment import Experiment
 from ..experiment.locating import Located
@@ -21,6 +22,7 @@ from ..report.trace import empty_trace, read_trace
 from ..results.output import difference
 from ..results.result import ArmRecord, Role, ScriptRecord
 from ..runner.script import ScriptRunner
+from ..runner.serve_line import read_serve_line
 from ..runner.source import Script
 from ..runner.staging import Staging
 
@@ -73,6 +75,10 @@ class Check:
         control: Arguments with which the script leaves out the trigger. It must then pass, with the fix too.
         title: The headline of the page and the comment.
         issue: The number of the vLLM issue that this is about.
+        trust: False confines the runs, for a stranger's script or patch.
+        files: Files and model folders under `cwd` that a confined script gets too.
+        variables: The variables that a confined script gets, in place of yours.
+        seeds: The hash seed of each repeat. By default, new ones.
     """
 
     def __init__(
@@ -96,20 +102,29 @@ class Check:
         control: Sequence[str] | None = None,
         title: str | None = None,
         issue: int | None = None,
+        trust: bool = True,
+        files: Sequence[str] = (),
+        variables: Mapping[str, str] | None = None,
+        seeds: Sequence[str] = (),
     ) -> None:
         check_options(symptom, repeat, patches, fixed)
-        staging = Staging(serve, miniature, _several(replies), _several(packages))
+        staging = Staging(serve, miniature, _several(replies), _several(packages), _several(files))
         self._located = Located(
             None if script is None else Path(script), tuple(arguments), Path(cwd).expanduser().absolute(), staging
         )
         self._patches = [file.absolute() for file in patch_files(patches)]
-        other = find(fixed) if fixed else None
-        self._tests_from = other or find(vllm)
+        source = find(vllm)
+        other = find(fixed, beside=source) if fixed else None
+        self._tests_from = other or source
         read = self._read()  # before a slow install
         self._repeat, self._traced = repeat, trace
         self._runs_again = repeat > 1 or bool(patches or other or control)
-        self._subject = ScriptSubject(ScriptRunner(read, warm=self._runs_again), symptom)
-        experiment = Experiment("check", f"{_title_of(read)} on vLLM", vllm, device, timeout, most_gpus=None)
+        self._seeds = seeds
+        self._subject = self._subject_of(read, symptom)
+        confinement = confinement_unless(trust, variables)
+        if serve and confinement:
+            read_serve_line(serve, confinement.environ)
+        experiment = Experiment("check", f"{_title_of(read)} on vLLM", vllm, device, timeout, None, confinement)
         self._experiment, self._result = experiment, experiment.result
         self._result.title = title or f"{self._result.title} {experiment.stock.label}"
         self._result.issue, self._control = issue, None if control is None else _several(control)
@@ -269,6 +284,9 @@ class Check:
         for build in filter(None, (experiment.stock, experiment.fixed_build())):
             self._subject.runner.prepare(build, experiment.device)
 
+    def _subject_of(self, script: Script, symptom: str | None) -> ScriptSubject:
+        return ScriptSubject(ScriptRunner(script, self._runs_again, self._repeat, self._seeds), symptom)
+
     def _read(self) -> Script:
         return self._located.read(self._tests_from, [read_patch(path) for path in self._patches])
 
@@ -277,7 +295,7 @@ class Check:
         script = self._read()
         if script != was or runner.has_edited_modules():
             runner.close()
-            self._subject = ScriptSubject(ScriptRunner(script, warm=self._runs_again), self._subject.symptom)
+            self._subject = self._subject_of(script, self._subject.symptom)
             self._experiment.drop(lambda _: True)
 
     def _run(self, role: Role, build: Build) -> cards.Card:

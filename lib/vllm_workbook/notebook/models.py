@@ -24,7 +24,7 @@ from ..runner.devices import Device
 from ..runner.job import Job
 from ..runner.run import run
 from ..system.files import made_once
-from .hub import fetch, hub_id_of
+from ..system.hub import fetch, hub_id_of
 
 Request = dict[str, Any]
 MINIATURE = "miniature:"
@@ -145,8 +145,14 @@ class Models:
         return made
 
     def _note(self, what: str, name: str, folders: list[Path]) -> None:
-        self._recipes |= {str(folder): Recipe(hub_id=hub_id) for folder in folders if (hub_id := hub_id_of(folder))}
-        self._experiment.result.environment[what] = f"{name}; weights' SHA-256 {_files_hash(folders, '*.safetensors')}"
+        for folder in folders:
+            if hub_id := hub_id_of(folder):
+                self._recipes[str(folder)] = Recipe(hub_id=hub_id, revision=folder.name)
+            if confinement := self._experiment.stock.confinement:
+                confinement.allow_model(folder)
+        self._experiment.result.environment[what] = (
+            f"{name}; weights' SHA-256 {_files_hash(folders, '*.safetensors', '*.bin')}"
+        )
 
     def _built(self, builder: Callable[..., None], *arguments: Any, depends_on: str = "") -> Path:
         """The folder that `builder` fills, made once for each version of it, its inputs and the build."""
@@ -160,15 +166,17 @@ class Models:
 
     def _prepare(self, function: Callable[..., None], *arguments: Any) -> None:
         job, log = Job.of(function, *arguments, uses_vllm=False), self._experiment.records.new_log(function.__name__)
-        ran = run(job, self._experiment.stock, Device("cpu"), log, _PREPARATION_SECONDS)
+        # Our own code, which imports no vLLM, and writes to the cache.
+        ran = run(job, self._experiment.stock.confined(None), Device("cpu"), log, _PREPARATION_SECONDS)
         self._experiment.records.keep_log(log)
         if ran.ending != "returned":
             raise SetupError(f"The model could not be prepared: {ran.detail} (see logs/{log.name})")
 
 
-def _files_hash(folders: list[Path], pattern: str) -> str:
+def _files_hash(folders: list[Path], *patterns: str) -> str:
     digest = hashlib.sha256()
-    for path in (path for folder in folders for path in sorted(folder.glob(pattern)) if path.is_file()):
+    paths = [path for folder in folders for pattern in patterns for path in sorted(folder.glob(pattern))]
+    for path in filter(Path.is_file, paths):
         with path.open("rb") as file:
             hashlib.file_digest(file, lambda: digest)
     return digest.hexdigest()

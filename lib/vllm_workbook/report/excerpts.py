@@ -39,7 +39,8 @@ def python_file(name: str, text: str) -> Card:
 
 def between(stock: Build, fixed: Build) -> Card:
     """How two builds' Python files differ."""
-    names = stock.differing(fixed)
+    untracked = stock.untracked | fixed.untracked  # the verdict shows those that a run has read
+    names = [name for name in stock.differing(fixed) if name not in untracked]
     if not 0 < len(names) <= _MOST_FILES:
         return note(f"The fixed build is {fixed.version}, {fixed.origin}. {len(names)} Python files differ from stock.")
     pairs = [(_text(stock, name).splitlines(True), _text(fixed, name).splitlines(True), name) for name in names]

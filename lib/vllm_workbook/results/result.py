@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from ..system.ownership import write_ours
 from .failures import Failure
@@ -82,6 +82,7 @@ class ArmRecord(BaseModel):
     survived: list[Survived] = []
     left_out: list[str] = []
     skipped_check: str = ""  # which of the script's asserts should have run, and did not
+    refused: list[str] = []  # what confinement kept from it
     checks_nothing: bool = False
     exchanges: list[Exchange] = []
     miniatures: dict[str, str] = {}  # what stood in for each model
@@ -108,7 +109,7 @@ class PatchRecord(BaseModel):
 
 
 class ScriptRecord(BaseModel):
-    name: str  # its copy is in the result folder's script/
+    name: str = Field(pattern=r"^[^/]")  # its copy is in the result folder's script/
     arguments: list[str] = []
     symptom: str | None = None
     is_pytest: bool = False
@@ -119,6 +120,7 @@ class ScriptRecord(BaseModel):
     miniature: bool = False
     replies: list[str] = []
     packages: list[str] = []
+    files: list[str] = []
 
 
 class UpstreamRecord(BaseModel):

@@ -14,6 +14,7 @@ class Recipe(BaseModel):
     builder: str = ""
     arguments: list[Any] = []
     hub_id: str = ""
+    revision: str = ""
 
 
 class Scenario(BaseModel):

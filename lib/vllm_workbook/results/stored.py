@@ -23,6 +23,8 @@ def open_result(folder: Path) -> Result:
         why = "a newer vllm-workbook wrote it" if is_newer else f"{problem['loc']}: {problem['msg']}"
         raise InputError(f"Cannot read {folder / 'result.json'}: {why}.") from None
     digests = result.files | {patch.path: patch.sha256 for patch in result.patches}
+    if result.script and ".." in Path(result.script.name).parts:
+        raise InputError(f"{folder / 'result.json'} names {result.script.name}, which is outside its folder.")
     for name in [*result.named_files(), *digests]:
         path = folder / name
         if not path.resolve().is_relative_to(folder.resolve()):

@@ -14,9 +14,10 @@ from typing import Any
 import psutil
 
 from ..builds.build import Build
-from ..system.locations import PACKAGE
+from ..confining.confinement import Confinement
+from ..system.locations import PACKAGE, new_scratch
 from .devices import Device
-from .site import lay_site, new_scratch, scratch_variables, with_site
+from .site import lay_site, scratch_variables, with_site
 
 
 @dataclass(frozen=True)
@@ -29,16 +30,29 @@ class Finished:
     warm: bool = False
 
 
-def start_supervised(
+def start_in_build(
     build: Build, module: str, scratch: Path, environment: dict[str, str], log: Path, seconds: float
 ) -> subprocess.Popen[bytes]:
+    command = [str(build.python), "-m", f"vllm_workbook.inside.{module}", str(scratch)]
+    variables = with_site(environment, scratch / "site") | scratch_variables(scratch, build)
+    return start_supervised(command, scratch, variables, log, seconds, build.confinement)
+
+
+def start_supervised(
+    command: list[str],
+    scratch: Path,
+    variables: dict[str, str],
+    log: Path,
+    seconds: float,
+    confinement: Confinement | None,
+) -> subprocess.Popen[bytes]:
     """Closing the supervisor's standard input ends everything that it started."""
-    command: list[str | Path] = [build.python, "-m", f"vllm_workbook.inside.{module}", scratch]
+    plain = [sys.executable, "-I", str(PACKAGE / "inside/process/supervisor.py")]
     return subprocess.Popen(
-        [sys.executable, "-I", PACKAGE / "inside/process/supervisor.py", scratch, log, str(seconds), *command],
+        [*(confinement.supervisor() if confinement else plain), scratch, log, str(seconds), *command],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        env=with_site(environment, scratch / "site") | scratch_variables(scratch),
+        env=variables,
         start_new_session=True,  # a signal to our process group must not reach it
     )
 
@@ -71,7 +85,7 @@ def run_cold(
         scratch = Path(name)
         lay_site(scratch / "site", build, device, for_script=module == "script")
         (scratch / "job.json").write_text(order)
-        supervisor = start_supervised(build, module, scratch, environment, log, timeout)
+        supervisor = start_in_build(build, module, scratch, environment, log, timeout)
         assert supervisor.stdout is not None
         try:
             line = supervisor.stdout.readline()

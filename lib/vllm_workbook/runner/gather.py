@@ -14,6 +14,7 @@ from ..results.run import Run, Sighting
 from ..system.locations import PACKAGE
 from .cold import Finished
 from .devices import Device
+from .refusals import add_refusals
 
 EVENTS_LIMIT = 64 * 2**20
 _MOST_PRINTED = 100
@@ -52,11 +53,14 @@ def gather(finished: Finished, build: Build, device: Device, log: Path, timeout:
     # The log alone does not tell which of its tracebacks are harmless.
     harmless = {(error.failure.signature, str(error.failure)) for error in errors if _is_harmless(error)}
     errors = [error for error in errors if error.fate != "harmless"]
-    for entry in logged_errors(log.read_text(errors="replace"))[:_MOST_PRINTED]:
+    output = log.read_text(errors="replace")
+    for entry in logged_errors(output)[:_MOST_PRINTED]:
         failure = places.locate(Failure(**entry))
         if (key := (failure.signature, str(failure))) not in harmless:
             errors.append(Sighting(failure=reported.get(key, failure), fate="printed"))
     ran, status = Run(ending="returned", errors=errors, events=events), report["status"]
+    if build.is_confined:
+        add_refusals(ran, output, build.confinement)
     if raised := ran.all(TestRaised):
         located = [[test, places.locate(Failure(**failure)).model_dump()] for test, failure in raised]
         ran.events[TestRaised.__name__] = located

@@ -12,9 +12,13 @@ from typing import Any
 
 from ..builds.build import Build
 from ..inside.process.imports import Step
-from .cold import Finished, start_supervised, stop_supervised
+from ..inside.process.supervisor import open_log
+from ..system.locations import new_scratch
+from .cold import Finished, start_in_build, stop_supervised
 from .devices import Device
-from .site import lay_site, new_scratch, scratch_variables, with_site
+from .site import lay_site, scratch_variables, with_site
+
+_SECONDS_TO_CLEAN_UP = 120
 
 
 class Parent:
@@ -52,7 +56,7 @@ class Parent:
             variables["PYTHONPATH"] = with_site(self._environment, self.site)["PYTHONPATH"]
             self._ended = self._closing.enter_context(self.base._fork(self.folder, variables, log, math.inf))
         else:
-            supervisor = start_supervised(self.build, module, self.folder, self._environment, log, math.inf)
+            supervisor = start_in_build(self.build, module, self.folder, self._environment, log, math.inf)
             self._ended = supervisor.stdout
             self._closing.callback(stop_supervised, supervisor)
 
@@ -95,12 +99,14 @@ class Parent:
     @contextlib.contextmanager
     def _fork(self, scratch: Path, env: Mapping[str, str | None], log: Path, timeout: float) -> Iterator[socket.socket]:
         assert self._link is not None
-        changes = {**env, **scratch_variables(scratch)}
-        order = {"scratch": str(scratch), "log": str(log), "timeout": timeout, "env": changes}
+        changes = {**env, **scratch_variables(scratch, self.build)}
+        order = {"scratch": str(scratch), "timeout": timeout, "env": changes}
         ours, theirs = socket.socketpair()
         with ours:
-            with theirs:
-                socket.send_fds(self._link, [json.dumps(order).encode()], [theirs.fileno()])
+            with theirs, os.fdopen(open_log(log), "wb") as file:  # a confined parent could not open it
+                socket.send_fds(self._link, [json.dumps(order).encode()], [theirs.fileno(), file.fileno()])
+            # The fork's own supervisor keeps the time limit, unless a stranger's code has stopped it.
+            ours.settimeout(timeout + _SECONDS_TO_CLEAN_UP if timeout < math.inf else None)
             try:
                 yield ours
             finally:

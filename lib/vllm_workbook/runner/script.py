@@ -3,9 +3,11 @@
 import json
 import os
 import re
+import secrets
 import time
 import weakref
-from dataclasses import asdict
+from collections.abc import Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from ..builds.build import Build
@@ -16,16 +18,18 @@ from .cold import run_cold
 from .collection import is_a_script_after_all, is_for_pytest_to_decide
 from .devices import Device
 from .gather import gather, places_of
+from .given import give
 from .openings import opened_among
 from .parent import Parent
 from .preamble import preamble
 from .run import Setting
 from .serve_line import read_serve_line
-from .site import OWN_PROCESS, hash_seed, script_variables
+from .site import OWN_PROCESS, hash_seed, script_variables, users_variables
 from .source import Script
 from .warm import must_start_cold
 
 _SECONDS_FOR_IMPORTS = 120  # a warm parent gets at least this, however short the arms' limit
+_MOST_WARM_SEEDS = 8  # each takes a parent. A defect that half of all seeds show escapes these once in 256 times
 _MOST_NEIGHBOURS, _NEIGHBOUR_BYTES = 60, 2**20
 
 
@@ -36,8 +40,9 @@ class ScriptRunner:
     that run went on to import, which makes the others quicker still.
     """
 
-    def __init__(self, script: Script, warm: bool) -> None:
+    def __init__(self, script: Script, warm: bool, repeat: int = 1, seeds: Sequence[str] = ()) -> None:
         self.script, self._arguments = script, script.arguments
+        self._given: Path | None = None  # the copies that a confined script gets
         is_tests = bool(script.test_packages or script.selection)
         self.is_pytest = is_tests or (not script.is_shell and is_for_pytest_to_decide(script.path.name, script.text))
         self._is_decided = is_tests or not self.is_pytest
@@ -47,6 +52,8 @@ class ScriptRunner:
         has_conftest = self.is_pytest and any((folder / "conftest.py").exists() for folder in script.path.parents)
         forks = warm and not (must_start_cold() or has_conftest or script.is_shell or script.staging.serve)
         self._preamble = preamble(script.text, script.path.resolve().parent) if forks else None
+        different = repeat if self._preamble is None else min(repeat, _MOST_WARM_SEEDS)
+        self._seeds = list(seeds) or [hash_seed(number * different // repeat) for number in range(repeat)]
         self._parents: list[Parent] = []
         self._followed: list[Parent] = []
         self._neighbours: dict[str, str] = {}
@@ -54,15 +61,15 @@ class ScriptRunner:
         self.variables: dict[str, str] = {}  # that the script has turned out to need
         weakref.finalize(self, _close_all, self._parents)
 
-    def prepare(self, build: Build, device: Device) -> Parent | None:
+    def prepare(self, build: Build, device: Device, number: int = 0) -> Parent | None:
         """Start a parent's imports, which go on while other arms run."""
         if self._preamble is None:
             return None
-        environment = self._environment(build, device)
+        environment = self._environment(build, device, number)
         parent = next((parent for parent in self._parents if parent.suits(build, environment)), None)
         if parent is None:
             self._parents.append(parent := Parent(build, device, environment, for_script=True))
-            parent.start("script", self._order(build, self._preamble))
+            parent.start("script", self._order(build, self._as_run_in(build), self._preamble))
         return parent
 
     def run(self, setting: Setting, arguments: tuple[str, ...] | None = None) -> Run:
@@ -99,19 +106,18 @@ class ScriptRunner:
 
     def _run(self, setting: Setting) -> Run:
         build, device, log, timeout = setting.build, setting.device, setting.log.absolute(), setting.timeout
-        parent = self.prepare(build, device)
+        parent = self._parent_for(setting)
         if parent and not parent.ready(max(timeout, _SECONDS_FOR_IMPORTS)):
             parent = None
-        environment, order = self._environment(build, device), self._order(build)
-        if parent is None:
-            environment["PYTHONHASHSEED"] = hash_seed(setting.number)
+        environment, script = self._environment(build, device, setting.number), self._as_run_in(build)
+        order = self._order(build, script)
         extra, started = setting.begin(), time.monotonic()
         with (
             parent.run(order, environment, extra, log, timeout)
             if parent
             else run_cold("script", order, build, device, environment | extra, log, timeout)
         ) as finished:
-            places = places_of(finished, build, self._libraries(build), str(self.script.root))
+            places = places_of(finished, build, self._libraries(build), str(script.root))
             ran = gather(finished, build, device, log, timeout, places)
         ran.seconds, ran.warm, ran.hash_seed = time.monotonic() - started, finished.warm, environment["PYTHONHASHSEED"]
         imported = [module for event in ran.all(LibrariesImported) for module in event.modules]
@@ -122,14 +128,40 @@ class ScriptRunner:
             parent.follow(imported)
         return ran
 
-    def _environment(self, build: Build, device: Device) -> dict[str, str]:
-        return self.script.staging.laid_over(script_variables(build, device) | self.variables, build)
+    def _parent_for(self, setting: Setting) -> Parent | None:
+        """The next seed's parent starts meanwhile, and those of earlier seeds make room."""
+        later = [
+            number
+            for number in range(setting.number, len(self._seeds))
+            if self._seed(number) != self._seed(setting.number)
+        ]
+        kept = [self.prepare(setting.build, setting.device, number) for number in [setting.number, *later[:1]]]
+        if len(set(self._seeds)) > 1:
+            for parent in [each for each in self._parents if each.build == setting.build and each not in kept]:
+                self._parents.remove(parent)
+                parent.close()
+        return kept[0]
+
+    def _seed(self, number: int) -> str:
+        return self._seeds[number % len(self._seeds)]
+
+    def _environment(self, build: Build, device: Device, number: int) -> dict[str, str]:
+        if build.confinement and self._given is None:  # first, since it adds to the rules among the variables
+            self._given = give(self.script, build.confinement)
+        variables = script_variables(build, device) | self.variables | {"PYTHONHASHSEED": self._seed(number)}
+        return self.script.staging.laid_over(variables, build)
+
+    def _as_run_in(self, build: Build) -> Script:
+        if build.confinement is None:
+            return self.script
+        work = build.confinement.own / f"work-{secrets.token_hex(4)}"
+        return replace(self.script, path=work / self.script.name, cwd=work, tree=work)
 
     def _libraries(self, build: Build) -> list[str]:
         return [str(extra_packages(build, self._packages))] if self._packages else []
 
-    def _order(self, build: Build, leading_imports: str | None = None) -> str:
-        script = self.script
+    def _order(self, build: Build, script: Script, leading_imports: str | None = None) -> str:
+        serve = script.staging.serve
         # A user's async test then runs without a marker. vLLM's own tests bring their configuration.
         options = [] if script.test_packages else ["--asyncio-mode=auto"]
         return json.dumps(
@@ -141,7 +173,8 @@ class ScriptRunner:
                 "root": str(script.root),
                 "selection": script.selection,
                 "is_shell": script.is_shell,
-                "serve": script.staging.serve and asdict(read_serve_line(script.staging.serve)),
+                "serve": serve and asdict(read_serve_line(serve, users_variables(build))),
+                "given": self._given and str(self._given),
                 "pytest_options": options if self.is_pytest else None,
                 "patched": list(build.hashes),
                 "import_paths": self._libraries(build),
@@ -156,6 +189,9 @@ class ScriptRunner:
 
     def _read_neighbours(self, names: list[str]) -> None:
         folder = self.script.root
+        if self._given:  # what a stranger's process reports may not be so
+            copied = {str(path.relative_to(self._given)) for path in self._given.rglob("*")}
+            names = [name for name in names + self._named_files() if name in copied]
         for name in (Path(name) for name in names if ".." not in name):
             is_new = str(name) not in self._neighbours and name != Path(self.script.name)
             if (

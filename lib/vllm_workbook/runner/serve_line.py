@@ -4,6 +4,7 @@ import itertools
 import os
 import re
 import shlex
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import PurePath
 
@@ -23,17 +24,17 @@ class ServeLine:
     port: int
 
 
-def read_serve_line(text: str) -> ServeLine:
+def read_serve_line(text: str, environ: Mapping[str, str] = os.environ) -> ServeLine:
     words = _words(text)
     variables: dict[str, str] = {}
     while words and (words[0] in _WRAPPERS or _ASSIGNMENT.fullmatch(words[0])):
         name, is_assignment, value = words.pop(0).partition("=")
         if is_assignment:
-            variables[name] = _expanded(value.removesuffix(";"), variables)
+            variables[name] = _expanded(value.removesuffix(";"), {**environ, **variables})
     end = next((index for index, word in enumerate(words) if _AFTER_THE_COMMAND.fullmatch(word)), len(words))
     if {"&&", ";"} & set(words) or "curl" in words[end:]:
         raise InputError("--serve takes one command. Put the client's commands in a shell script.")
-    words = [_expanded(word, variables) for word in words[:end]]
+    words = [_expanded(word, {**environ, **variables}) for word in words[:end]]
     if words[:1] in (["docker"], ["podman"]):
         words = _from_container(words, variables)
     words = _as_module(words)
@@ -64,7 +65,7 @@ def _expanded(word: str, variables: dict[str, str]) -> str:
         return word
 
     def value_of(found: re.Match[str]) -> str:
-        value = variables.get(name := found[1] or found[3], os.environ.get(name, found[2]))
+        value = variables.get(name := found[1] or found[3], found[2])
         if value is None:
             raise InputError(f"The server's command uses ${name}, which is not set. Put {name}=... before it.")
         return value

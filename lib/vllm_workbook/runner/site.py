@@ -3,7 +3,7 @@
 import os
 import secrets
 import shutil
-import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 
 import platformdirs
@@ -30,21 +30,13 @@ from vllm_workbook.inside.observe import install
 install(Path(__file__).parent)
 trace_if_asked()
 """
-# One for all of this process's runs, because a fork cannot change its parent's.
-_HASH_SEED = secrets.randbelow(2**31) + 1
+_FIRST_SEED = secrets.randbelow(2**31) + 1
 _PLUGINS = """\
 [vllm.general_plugins]
 workbook_cpu = vllm_workbook.inside.cpu:install
 [vllm.platform_plugins]
 workbook_cpu = vllm_workbook.inside.cpu:choose_platform
 """
-
-
-def new_scratch(parent: Path | None = None) -> tempfile.TemporaryDirectory[str]:
-    # vLLM puts sockets here, and their paths end at 107 bytes.
-    root = parent or Path(tempfile.gettempdir()).resolve()
-    short_enough = parent or len(bytes(root)) < 28
-    return tempfile.TemporaryDirectory(prefix="vw-", dir=root if short_enough else "/tmp", ignore_cleanup_errors=True)
 
 
 def lay_site(site: Path, build: Build, device: Device, for_script: bool) -> None:
@@ -64,7 +56,9 @@ def lay_site(site: Path, build: Build, device: Device, for_script: bool) -> None
         is_script=for_script,
         statements=build.watched_statements,
         whole_files=list(build.watched_files),
-        caches=_caches(),
+        untracked=sorted(build.untracked),
+        caches=_caches(build),
+        is_confined=build.is_confined,
         misfits={str(seam): why for seam, why in misfits(build).items()},
     ).save()
     if device.kind == "cpu":
@@ -76,29 +70,37 @@ def lay_site(site: Path, build: Build, device: Device, for_script: bool) -> None
 
 def _forget_bytecode_of_past_sites(build: Build, site: Path) -> None:
     """Bytecode is kept by path, and each site has a new one."""
-    if kept := bytecode_folder(build):
+    if not build.confinement and (kept := bytecode_folder(build)):
         scratches = site.parents[1]
         for folder in (kept / scratches.relative_to("/")).glob("vw-*"):
             if not (scratches / folder.name).exists():
                 shutil.rmtree(folder, ignore_errors=True)
 
 
-def _caches() -> list[str]:
+def _caches(build: Build) -> list[str]:
     """Where libraries keep downloads and compiled kernels, under names that follow from their content."""
+    if build.confinement:
+        return [str(cache_root()), *(str(build.confinement.own / name) for name in ("cache", ".cache"))]
     user = platformdirs.user_cache_path()
-    folders = [cache_root(), Path.home() / ".triton", *(user / name for name in ("huggingface", "torch", "flashinfer"))]
+    folders = [
+        cache_root(),
+        cache_folder(),
+        Path.home() / ".triton",
+        *(user / name for name in ("huggingface", "torch", "flashinfer")),
+    ]
     chosen = [os.environ.get(name) for name in ("HF_HOME", "HF_HUB_CACHE", "TORCH_HOME")]
     return [*map(str, folders), *filter(None, chosen)]
 
 
 def hash_seed(number: int = 0) -> str:
-    return os.environ.get("PYTHONHASHSEED") or str(_HASH_SEED + number)
+    """Of a run with this number. A fork cannot change its parent's, so this process keeps to the same few."""
+    return os.environ.get("PYTHONHASHSEED") or str(_FIRST_SEED + number)
 
 
 def variables(job: Job, build: Build, device: Device) -> dict[str, str]:
     """A scenario's environment, except what names its scratch folder."""
     # A variable left over in the user's shell must not change what a scenario does.
-    inherited = _inherited(dropped=("VLLM_", "PYTHON", "TRITON_INTERPRET"))
+    inherited = _inherited(build, dropped=("VLLM_", "PYTHON", "TRITON_INTERPRET"))
     # The user's own interpreter may find its vLLM through PYTHONPATH.
     ours = _ours(build, device, keep_path=build.release is None)
     ours["HF_HUB_OFFLINE"] = "1"  # the host fetched the models
@@ -108,13 +110,14 @@ def variables(job: Job, build: Build, device: Device) -> dict[str, str]:
 def script_variables(build: Build, device: Device) -> dict[str, str]:
     """A user's script keeps the user's variables: they may be part of the reproduction."""
     # PYTHONOPTIMIZE would take out its asserts.
-    inherited = _inherited(dropped=("VLLM_WORKBOOK_", "PYTHONHOME", "PYTHONOPTIMIZE"))
+    inherited = _inherited(build, dropped=("VLLM_WORKBOOK_", "PYTHONHOME", "PYTHONOPTIMIZE"))
     return inherited | _ours(build, device, keep_path=True) | script_settings(build, device)
 
 
 def script_settings(build: Build, device: Device) -> dict[str, str]:
     """The variables of a script's that are worth reporting: the user's for vLLM, and what we set."""
-    chosen = {name: value for name, value in _inherited(("VLLM_WORKBOOK_",)).items() if name.startswith("VLLM_")}
+    inherited = _inherited(build, dropped=("VLLM_WORKBOOK_",))
+    chosen = {name: value for name, value in inherited.items() if name.startswith("VLLM_")}
     # In its own process the engine runs ahead of the script, so what shares a batch is a matter of timing.
     chosen.setdefault(OWN_PROCESS, "0")
     if device.kind == "cpu":
@@ -124,17 +127,28 @@ def script_settings(build: Build, device: Device) -> dict[str, str]:
     return chosen | settings.common_variables(device.kind)
 
 
-def _inherited(dropped: tuple[str, ...]) -> dict[str, str]:
+def users_variables(build: Build) -> Mapping[str, str]:
+    return build.confinement.environ if build.confinement else os.environ
+
+
+def kept_folder(build: Build, *parts: str) -> Path:
+    """For what its processes keep from one run to the next. A stranger's go when the experiment does."""
+    return build.confinement.own.joinpath("cache", *parts) if build.confinement else cache_folder(*parts)
+
+
+def _inherited(build: Build, dropped: tuple[str, ...]) -> dict[str, str]:
     from_the_kernel = ("MPLBACKEND", "FORCE_COLOR", "CLICOLOR", "JPY_")
-    return {name: value for name, value in os.environ.items() if not name.startswith(dropped + from_the_kernel)}
+    variables = users_variables(build).items()
+    return {name: value for name, value in variables if not name.startswith(dropped + from_the_kernel)}
 
 
 def _ours(build: Build, device: Device, keep_path: bool) -> dict[str, str]:
-    own_path = os.environ.get("PYTHONPATH", "").split(os.pathsep) if keep_path else []
+    users = users_variables(build)
+    own_path = users.get("PYTHONPATH", "").split(os.pathsep) if keep_path else []
     gained = [str(added_packages(build, build.requirements))] if build.requirements else []
-    runtime = cache_folder("runtime", build.key)
+    runtime = kept_folder(build, "runtime", build.key)
     ours = {
-        "PATH": os.pathsep.join([str(build.python.parent), os.environ.get("PATH", os.defpath)]),
+        "PATH": os.pathsep.join([str(build.python.parent), users.get("PATH", os.defpath)]),
         "PYTHONPATH": os.pathsep.join(str(Path(entry).absolute()) for entry in gained + own_path if entry),
         "PYTHONDONTWRITEBYTECODE": "",
         "PYTHONPYCACHEPREFIX": str(bytecode_folder(build) or ""),
@@ -142,9 +156,7 @@ def _ours(build: Build, device: Device, keep_path: bool) -> dict[str, str]:
         "PYTHONUTF8": "1",
         "PYTHONHASHSEED": hash_seed(),
         "NO_COLOR": "1",
-        "no_proxy": ",".join(
-            filter(None, ["127.0.0.1,localhost", os.environ.get("no_proxy") or os.environ.get("NO_PROXY")])
-        ),
+        "no_proxy": ",".join(filter(None, ["127.0.0.1,localhost", users.get("no_proxy") or users.get("NO_PROXY")])),
         "VLLM_CACHE_ROOT": str(runtime / "vllm"),
         "TRITON_CACHE_DIR": str(runtime / "triton"),
         "CUDA_VISIBLE_DEVICES": ",".join(str(gpu.index) for gpu in device.gpus),  # 0.11.0 rejects UUIDs
@@ -153,13 +165,13 @@ def _ours(build: Build, device: Device, keep_path: bool) -> dict[str, str]:
         ours[ADDED_PACKAGES] = gained[0]
     if device.kind == "cuda" and (libraries := compatibility_libraries()):
         # vLLM sets this too, but the loader reads it only when a process starts.
-        ours["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, [str(libraries), os.environ.get("LD_LIBRARY_PATH")]))
-    return ours
+        ours["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, [str(libraries), users.get("LD_LIBRARY_PATH")]))
+    return ours | (build.confinement.rules() if build.confinement else {})
 
 
 def bytecode_folder(build: Build) -> Path | None:
     """Nothing may be written into the user's own vLLM, and without bytecode each process would compile it again."""
-    return None if build.release else cache_folder("runtime", build.key) / "bytecode"
+    return None if build.release else kept_folder(build, "runtime", build.key, "bytecode")
 
 
 def with_site(environment: dict[str, str], site: Path) -> dict[str, str]:
@@ -173,5 +185,8 @@ def trace_variables(trace: Path | None) -> dict[str, str]:
     return {TRACE_FILE: str(trace.absolute())}
 
 
-def scratch_variables(scratch: Path) -> dict[str, str]:
-    return {"TMPDIR": str(scratch), EVENTS_FILE: str(scratch / "events.jsonl")}
+def scratch_variables(scratch: Path, build: Build) -> dict[str, str]:
+    temporary = scratch
+    if build.confinement:  # it may make no link in `scratch`, where we read
+        (temporary := build.confinement.own / scratch.name).mkdir()
+    return {"TMPDIR": str(temporary), EVENTS_FILE: str(scratch / "events.jsonl")}

@@ -14,8 +14,8 @@ from ..errors import InputError
 from ..inside.miniature.swapping import MINIATURES
 from ..inside.order import ADDED_PACKAGES
 from ..inside.serving.replies import REPLIES
-from ..system.locations import cache_folder
 from .serve_line import read_serve_line
+from .site import kept_folder
 
 _LONGEST_REPLIES = 100_000  # characters of JSON, which must fit in one variable
 
@@ -26,10 +26,14 @@ class Staging:
     miniature: bool = False
     replies: tuple[str, ...] = ()
     packages: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()  # under the current folder, for a confined script
 
     def __post_init__(self) -> None:
         if self.serve is not None:
             read_serve_line(self.serve)
+        for name in self.files:
+            if Path(name).is_absolute() or ".." in Path(name).parts:
+                raise InputError(f"`files` takes paths under the current folder, and {name} is not one.")
         if len(json.dumps(self.replies)) > _LONGEST_REPLIES:
             raise InputError(f"The replies are over the limit of {_LONGEST_REPLIES:,} characters.")
         check_requirements(self.packages)
@@ -42,7 +46,7 @@ class Staging:
     def laid_over(self, environment: dict[str, str], build: Build) -> dict[str, str]:
         staged = dict(environment)
         if self.miniature:
-            staged[MINIATURES] = str(cache_folder("miniatures"))
+            staged[MINIATURES] = str(kept_folder(build, "miniatures"))
         if self.replies:
             staged[REPLIES] = json.dumps(self.replies)
         if folder := self.packages_for(build):

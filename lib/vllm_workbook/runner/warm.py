@@ -39,12 +39,13 @@ def parent_for(build: Build, device: Device, environment: dict[str, str], timeou
     while _parents and (len(_parents) >= MOST_PARENTS or available_memory() < _ROOM_FOR_ANOTHER):
         _discard(_parents[0])
     trail = _trail_file(build, device, environment)
-    if base := _base_for(build, device, environment, trail, timeout):
+    # We would lay one build's files inside a folder that another's confined processes can change.
+    if not build.confinement and (base := _base_for(build, device, environment, trail, timeout)):
         parent = _start(_parents, Parent(build, device, environment, base=base), device, keep_trail=False)
         if parent.ready(timeout):
             return parent
         _discard(parent)
-    keep_trail = build.release is not None and not build.changes
+    keep_trail = build.release is not None and not (build.changes or build.confinement)
     parent = _start(_parents, Parent(build, device, environment), device, keep_trail=keep_trail)
     if not parent.ready(timeout):
         return None

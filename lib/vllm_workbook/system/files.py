@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from .locations import cache_folder
+from .locations import cache_folder, cache_root
 from .locks import cache_lock
 
 
@@ -40,6 +40,8 @@ def file_sizes(folder: Path) -> dict[int, int]:
 def made_once(kind: str, recipe: object, fill: Callable[[Path], object]) -> Path:
     """The cache's folder for this JSON recipe. `fill` makes it, and what it leaves half-made is never used."""
     folder = cache_folder(kind) / hashlib.sha256(json.dumps(recipe).encode()).hexdigest()[:16]
+    if (made := cache_root() / kind / folder.name).exists():
+        return made
     with cache_lock(f"{kind}-{folder.name}"):
         if not folder.exists():
             partial = folder.with_suffix(".part")

@@ -1,6 +1,7 @@
 """Where the shipped files and the cache are."""
 
 import os
+import tempfile
 from pathlib import Path
 
 import platformdirs
@@ -12,6 +13,7 @@ PACKAGE = Path(__file__).parents[1]
 _ROOT = PACKAGE / "shipped" if (PACKAGE / "shipped").is_dir() else PACKAGE.parents[1]
 DATA = _ROOT / "data"
 NOTEBOOKS = _ROOT / "notebooks"
+OWN_CACHE = "VLLM_WORKBOOK_OWN_CACHE"
 
 
 def cache_root() -> Path:
@@ -20,9 +22,17 @@ def cache_root() -> Path:
 
 
 def cache_folder(*parts: str) -> Path:
-    folder = cache_root().joinpath(*parts)
+    """To write in. A confined notebook can only read the cache, and has a folder of its own for what it makes."""
+    folder = Path(os.environ.get(OWN_CACHE) or cache_root(), *parts)
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise SetupError(f"Cannot use the cache at {folder}: {error.strerror}. Set VLLM_WORKBOOK_CACHE.") from None
     return folder
+
+
+def new_scratch(parent: Path | None = None) -> tempfile.TemporaryDirectory[str]:
+    # vLLM puts sockets here, and their paths end at 107 bytes.
+    root = parent or Path(tempfile.gettempdir()).resolve()
+    short_enough = parent or len(bytes(root)) < 28
+    return tempfile.TemporaryDirectory(prefix="vw-", dir=root if short_enough else "/tmp", ignore_cleanup_errors=True)

@@ -1,15 +1,12 @@
 """Stops an engine whose model is not here or will not fit, before any weights download."""
 
-import json
 import shutil
 from pathlib import Path
 from typing import Any, Literal, NoReturn
 
 from ..events import ModelRefused, emit
 from ..process.limits import available_memory
-
-_INDEXES = ("model.safetensors.index.json", "pytorch_model.bin.index.json")
-_SINGLE_FILES = ("model.safetensors", "pytorch_model.bin")
+from .hub import weights_of
 
 
 def refuse(cause: Literal["no-model", "too-large", "no-miniature"], why: str) -> NoReturn:
@@ -23,24 +20,16 @@ def refuse_missing_folder(model: str) -> None:
 
 
 def download_size(model: str, revision: str | None = None) -> int:
-    """The bytes of a Hub model's weights. 0 if they are in the cache, or if the Hub does not tell."""
-    import huggingface_hub as hub
-
-    if Path(model).exists():
-        return 0
+    """The bytes of a Hub model's weights. 0 for a folder, or if the Hub does not tell."""
     try:
-        if any(isinstance(hub.try_to_load_from_cache(model, name, revision=revision), str) for name in _SINGLE_FILES):
-            return 0
-        for index, single in zip(_INDEXES, _SINGLE_FILES, strict=True):
-            try:
-                listing = json.loads(Path(hub.hf_hub_download(model, index, revision=revision)).read_bytes())
-                return int(listing["metadata"]["total_size"])
-            except hub.errors.EntryNotFoundError:
-                if hub.file_exists(model, single, revision=revision):
-                    return hub.get_hf_file_metadata(hub.hf_hub_url(model, single, revision=revision)).size or 0
+        return 0 if Path(model).exists() else sum(weights_of(model, revision).values())
     except Exception:  # vLLM meets the same trouble next, and tells of it
         return 0
-    return 0
+
+
+def loaded_size(size: int, stored_as: object, loaded_as: object) -> int:
+    """vLLM halves float32 weights, unless it is told not to."""
+    return size // 2 if "float32" in str(stored_as) and "float32" not in str(loaded_as) else size
 
 
 def refuse_too_large(arguments: Any, config: Any) -> None:
@@ -50,14 +39,19 @@ def refuse_too_large(arguments: Any, config: Any) -> None:
     model = str(arguments.model)
     if arguments.load_format == "dummy" or not (size := download_size(model, arguments.revision)):
         return
-    rooms = {"free memory": available_memory()}
+    stated = config.model_config.hf_config.to_dict()
+    loaded = loaded_size(size, stated.get("dtype", stated.get("torch_dtype")), config.model_config.dtype)
+    needs = {"free memory": (loaded, available_memory())}
     if current_platform.device_type == "cuda":
         each = current_platform.get_device_total_memory() + int(arguments.cpu_offload_gb * 2**30)
-        rooms = {"GPU memory": each * config.parallel_config.world_size_across_dp}
+        needs = {"GPU memory": (loaded, each * config.parallel_config.world_size_across_dp)}
     downloads = Path(arguments.download_dir or HF_HUB_CACHE)
-    if downloads.exists() and not any(downloads.glob(f"models--{model.replace('/', '--')}/snapshots/*/*.safetensors")):
-        rooms["free disk"] = shutil.disk_usage(downloads).free
-    for what, room in rooms.items():
-        if size > room:
-            weights = f"{model} has {size / 1e9:.0f} GB of weights"
-            refuse("too-large", f"{weights}, and there are {room / 1e9:.0f} GB of {what}")
+    if downloads.exists():
+        at_hand = sum(blob.stat().st_size for blob in downloads.glob(f"models--{model.replace('/', '--')}/blobs/*"))
+        needs["free disk"] = size - at_hand, shutil.disk_usage(downloads).free
+    for what, (needed, room) in needs.items():
+        if needed > room:
+            refuse(
+                "too-large",
+                f"{model} needs {needed / 1e9:.0f} GB for its weights, and there are {room / 1e9:.0f} GB of {what}",
+            )

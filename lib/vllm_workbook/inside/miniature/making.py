@@ -10,7 +10,7 @@ from typing import Any
 from .shrinking import Config, shrink
 
 SMALL_FILES = ["*.json", "*.model", "*.model.v*", "*.txt", "*.jinja", "*.tiktoken"]
-ABOUT_THE_WEIGHTS = ["*.index.json", "*quant*.json", "params.json"]
+ABOUT_THE_WEIGHTS = ["*.index.json", "*quant*.json"]
 _QUANTISATION = ("quantization_config", "compression_config", "quantization")
 _SAVED_IN_ANOTHER_FORM = ("deepseek_v4", "dory", "laguna")  # than vLLM loads
 _MOST_PARAMETERS = 2 * 10**9
@@ -42,6 +42,10 @@ def build_miniature(
         Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(path, Path(folder, name))
     file = Path(folder, "config.json")
+    if (mistrals := Path(folder, "params.json")).exists():
+        if not file.exists():
+            file.write_text(json.dumps(_from_mistrals_format(folder), default=str))
+        mistrals.unlink()  # vLLM would take the full sizes from it
     stated = _unquantised(json.loads(file.read_bytes()))
     file.write_text(json.dumps(stated))
     loaded = _load_config(folder, remote_code)
@@ -50,6 +54,15 @@ def build_miniature(
     file.write_text(json.dumps(small, indent=1))
     if loaded and loaded.model_type not in _SAVED_IN_ANOTHER_FORM:
         _save_weights(folder, remote_code)
+
+
+def _from_mistrals_format(folder: str) -> Config:
+    import transformers
+    from vllm.transformers_utils.config import get_config
+
+    config = get_config(folder, False, config_format="mistral")
+    known = getattr(transformers, config.architectures[0]).config_class
+    return dict(config.to_dict(), model_type=known.model_type)
 
 
 def _unquantised(config: Config) -> Config:

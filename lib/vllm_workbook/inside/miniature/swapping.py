@@ -15,6 +15,7 @@ from ..events import MiniatureUsed, Overridden, emit
 from ..replacing import replace
 from ..seams import ENGINE_CONFIG, MODEL_CONFIG
 from .fitting import refuse, refuse_missing_folder, refuse_too_large
+from .hub import why_not_served
 from .making import build_miniature, small_files_of
 
 MINIATURES = "WORKBOOK_MINIATURES"  # the folder that keeps them, if they are wanted
@@ -42,7 +43,8 @@ def _swap(arguments: Any) -> None:
     refuse_missing_folder(name)
     if cache is None or name.startswith(cache):
         return
-    arguments.model = _miniature_of(name, arguments.revision, arguments, Path(cache))
+    described = arguments.hf_config_path or _unquantised_twin(name, arguments.tokenizer)
+    arguments.model = _miniature_of(described, arguments.revision, arguments, Path(cache))
     arguments.served_model_name = arguments.served_model_name or name
     if arguments.quantization:
         emit(Overridden(f"quantization={arguments.quantization} is dropped, because the miniature is not quantised"))
@@ -58,6 +60,22 @@ def _swap(arguments: Any) -> None:
         arguments.load_format = "auto"
 
 
+def _unquantised_twin(name: str, tokenizer: str | None) -> str:
+    """A GGUF file has its config inside. Its command, or else its model card, names the model that it was made from."""
+    from huggingface_hub import ModelCard
+
+    repository, _, variant = name.partition(":")
+    if Path(name).is_dir() or not (variant or name.lower().endswith("gguf")):
+        return name
+    try:
+        base = tokenizer or ModelCard.load(repository).data.get("base_model")
+    except Exception as error:
+        refuse("no-model", f"{repository}: {why_not_served(error)}")
+    if not base:
+        refuse("no-miniature", f"{name} does not say which model it was made from, so name that with --tokenizer")
+    return str(base[0] if isinstance(base, list) else base)
+
+
 def _miniature_of(name: str, revision: str | None, arguments: Any, cache: Path) -> str:
     import transformers
 
@@ -66,7 +84,7 @@ def _miniature_of(name: str, revision: str | None, arguments: Any, cache: Path) 
     try:
         files = small_files_of(name, revision, remote_code)
     except Exception as error:  # the client raises its own errors, its HTTP library's and OSError
-        refuse("no-model", f"{name}: {_first_line(error)}")
+        refuse("no-model", f"{name}: {why_not_served(error)}")
     # Two major releases of transformers write different configs.
     digest = hashlib.sha256(repr([ranks, stages, remote_code, release_of(transformers.__version__)[0]]).encode())
     for path in [*files.values(), *(Path(__file__).with_name(rules) for rules in ("making.py", "shrinking.py"))]:

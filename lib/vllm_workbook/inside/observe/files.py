@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ..events import FileBorrowed, NeighbourRead, emit
+from ..events import FileBorrowed, NeighbourRead, Refused, emit
 from ..hooks import wrap
 from ..order import BEGINNINGS, order
 
@@ -34,6 +34,10 @@ def install() -> None:
         if name in seen or name.startswith(passed_over) or name.endswith(".pyc") or len(seen) > _MOST_FILES:
             return
         flags = details[2] if event == "open" else os.O_RDWR
+        if order.is_confined and _is_out_of_reach(name, creates=bool(flags & os.O_CREAT)):
+            seen.add(name)
+            emit(Refused(f"the file {name}"))
+            return
         if flags & os.O_APPEND and flags & os.O_ACCMODE == os.O_WRONLY:
             return
         seen.add(name)
@@ -54,6 +58,18 @@ def install() -> None:
     def _(get_code: Callable[..., Any], loader: Any, module: str) -> Any:
         audit("open", (loader.path, "r", os.O_RDONLY))  # with bytecode at hand, Python never opens the source
         return get_code(loader, module)
+
+
+def _is_out_of_reach(name: str, creates: bool) -> bool:
+    """Only opening tells, since a confined process can still see that a file is there."""
+    nearest = os.fsencode(
+        Path(name).parent if creates and not Path(name).exists() else name
+    )  # the hook passes over bytes
+    try:
+        os.close(os.open(nearest, os.O_RDONLY | os.O_NONBLOCK))
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return False
 
 
 def _digest(path: Path, state: os.stat_result) -> str:

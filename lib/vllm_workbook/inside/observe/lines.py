@@ -13,7 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ..events import LineRan, emit
+from ..events import LineRan, UntrackedRead, disclose, emit
 from ..hooks import passed_on, wrap
 from ..order import order
 
@@ -29,7 +29,9 @@ def _ran(name: str, line: int) -> None:
 
 
 def _loaded(path: str) -> None:
-    if len(_reported) < _MOST_WHOLE_FILES and (name := _name_of(path)) in order.whole_files:
+    if (name := _name_of(path)) in order.untracked:
+        disclose(UntrackedRead(name))
+    if len(_reported) < _MOST_WHOLE_FILES and name in order.whole_files:
         _ran(name, 0)
 
 
@@ -78,5 +80,5 @@ def watch_data_files() -> None:
         if event == "open" and isinstance(details[0], (str, Path)) and not os.fspath(details[0]).endswith(".py"):
             _loaded(os.fspath(details[0]))
 
-    if any(not name.endswith(".py") for name in order.whole_files):
+    if any(not name.endswith(".py") for name in order.whole_files + order.untracked):
         sys.addaudithook(audit)

@@ -29,7 +29,7 @@ def serve_forks(folder: Path, device: str, variables_read: set[str]) -> dict[str
     host.send(json.dumps(sorted(variables_read)).encode())
     while True:
         signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-        message, descriptors, _, _ = socket.recv_fds(host, _MESSAGE, 1)
+        message, descriptors, _, _ = socket.recv_fds(host, _MESSAGE, 2)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         if not message:
             os._exit(0)
@@ -39,13 +39,14 @@ def serve_forks(folder: Path, device: str, variables_read: set[str]) -> dict[str
             _settle(device)
             host.send(b"[]")
             continue
-        [channel] = descriptors
+        channel, log = descriptors
         if os.fork() == 0:
             host.close()
-            supervise(order["scratch"], order["log"], order["timeout"], channel, channel)
+            supervise(order["scratch"], log, order["timeout"], channel, channel)
             _start_afresh(folder, order)
             return order
         os.close(channel)
+        os.close(log)
 
 
 def _settle(device: str) -> None:

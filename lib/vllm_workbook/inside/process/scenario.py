@@ -30,12 +30,15 @@ def identify(patched: list[str]) -> BuildSeen:
 
 def describe_build(version: str, device: str, package: Path, patched: list[str]) -> BuildSeen:
     files = {name: package.parent / name for name in patched}
-    hashes = {
-        name: hashlib.sha256(path.read_bytes()).hexdigest() if path.exists() else None for name, path in files.items()
-    }
+    hashes = {name: _digest(path) if path.exists() else None for name, path in files.items()}
     versions = {"python": platform.python_version()}
     versions |= {name: importlib.metadata.version(name) for name in ("torch", "transformers")}
     return BuildSeen(version, device, str(package), hashes, versions)
+
+
+def _digest(path: Path) -> str:
+    with open(bytes(path), "rb") as file:  # noqa: PTH123 - our hooks pass over bytes, so this is not vLLM's reading
+        return hashlib.sha256(file.read()).hexdigest()
 
 
 def call(job: dict[str, Any]) -> Any:

@@ -29,8 +29,8 @@ _ENDING_SIGNALS = (signal.SIGTERM, signal.SIGHUP)
 class BoundedLog:
     """Writes the head as it comes, and the tail at the end."""
 
-    def __init__(self, path: str) -> None:
-        self.file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666)
+    def __init__(self, file: int) -> None:
+        self.file = file
         self.size, self.tail = 0, bytearray()
         self.error: str | None = None
 
@@ -129,13 +129,13 @@ class Watch:
         return False
 
 
-def supervise(scratch: str, log_path: str, seconds: float, owner: int, reply: int) -> None:
+def supervise(scratch: str, log_file: int, seconds: float, owner: int, reply: int) -> None:
     """Returns only in a child. This process watches that, ends all its processes, reports on `reply`, and exits."""
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1)
     us = os.getpid()
     try:
         handlers = {number: signal.signal(number, lambda *_: sys.exit(1)) for number in _ENDING_SIGNALS}
-        log = BoundedLog(log_path)
+        log = BoundedLog(log_file)
         output, writer = os.pipe()
         if (pid := os.fork()) == 0:
             for number, handler in handlers.items():
@@ -190,8 +190,18 @@ def _see_out(watch: Watch, seconds: float) -> dict[str, object]:
     }
 
 
-if __name__ == "__main__":
-    folder, log_file, limit, *command = sys.argv[1:]
+def open_log(path: str | Path) -> int:
+    return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666)
+
+
+def supervise_as_told() -> list[str]:
+    """Returns only in the child, with the command that it is to become."""
+    scratch, log, seconds, *command = sys.argv[1:]
     # Copies, so that the child can close them and still use 0 and 1.
-    supervise(folder, log_file, float(limit), os.dup(0), os.dup(1))
-    os.execv(command[0], command)
+    supervise(scratch, open_log(log), float(seconds), os.dup(0), os.dup(1))
+    return command
+
+
+if __name__ == "__main__":
+    words = supervise_as_told()
+    os.execv(words[0], words)

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import sys
 from pathlib import Path
 from typing import Any
@@ -25,17 +26,23 @@ def _version() -> str:
     return found[1] if found else order.version
 
 
+def _enter(job: dict[str, Any]) -> None:
+    if job["given"]:
+        shutil.copytree(job["given"], job["root"], symlinks=True)
+    sys.argv = [job["script"], *job["arguments"]]
+    sys.path[0] = str(Path(job["script"]).resolve().parent)
+    os.chdir(job["cwd"])
+
+
 def main(folder: Path) -> None:
     job: dict[str, Any] = json.loads((folder / "job.json").read_text())
-    script = Path(job["script"])
-    sys.argv = [str(script), *job["arguments"]]
-    sys.path[0] = str(script.resolve().parent)
     sys.path += job["import_paths"]
-    os.chdir(job["cwd"])
+    _enter(job)
     if job["preamble"] is not None:
         job = fork_for_each_run(folder, job)
-        sys.argv[1:] = job["arguments"]  # a control has others
+        _enter(job)
         trace_if_asked()  # the parent started without the variable
+    script = Path(job["script"])
     emit(describe_build(_version(), order.device, Path(order.package), job["patched"]))
     os.environ[SCRIPT_FOLDER] = job["root"]
     begin_run()

@@ -21,7 +21,6 @@ def fork_for_each_run(folder: Path, job: dict[str, Any]) -> dict[str, Any]:
     gc.disable()  # the imports take a fifth less
     exec(job["preamble"], {})
     scratch = serve_forks(folder, order.device, set())["scratch"]
-    os.chdir(job["cwd"])
     _report_imports()
     return dict(json.loads(Path(scratch, "job.json").read_text()))
 
