@@ -53,14 +53,17 @@ lab: $(READY)
 WORKERS ?= --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 NBVAL := -c pyproject.toml -p tests.preinstall --nbval --nbval-current-env --nbval-sanitize-with tests/nbval.cfg
 
+QUICK_NOTEBOOKS := $(wildcard notebooks/0[0-4]_*.ipynb)
+MARKS ?= not full and not browser
+
 test: $(READY)
-	$(BIN)/python -m pytest $(NBVAL) $(WORKERS) -m "not full and not browser" $(NOTEBOOKS) tests $(ARGS)
+	$(BIN)/python -m pytest $(NBVAL) $(WORKERS) -m "$(MARKS)" $(QUICK_NOTEBOOKS) tests $(ARGS)
 
 test-fast: $(READY)
 	$(BIN)/python -m pytest $(WORKERS) -m "not build" $(ARGS)
 
 test-full: $(READY)
-	$(BIN)/python -m pytest $(WORKERS) -m full $(ARGS)
+	$(BIN)/python -m pytest $(NBVAL) $(WORKERS) -m full $(NOTEBOOKS) tests $(ARGS)
 
 test-notebooks: $(READY)
 	$(BIN)/python -m pytest $(NBVAL) $(WORKERS) $(NOTEBOOKS) $(ARGS)

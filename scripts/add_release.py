@@ -11,9 +11,9 @@ from lock import lock_release
 from vllm_workbook.builds.install import install, package_in
 from vllm_workbook.builds.likeness import FINGERPRINTS
 from vllm_workbook.builds.releases import Release, find_release, find_releases, known_releases
+from vllm_workbook.campaigns.temporary_builds import TemporaryBuilds
 from vllm_workbook.errors import WorkbookError
 from vllm_workbook.inside import compat
-from vllm_workbook.matrix.temporary_builds import TemporaryBuilds
 from vllm_workbook.system.locations import DATA
 
 DATES, COMPAT = DATA / "releases.csv", Path(compat.__file__)

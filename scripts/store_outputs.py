@@ -10,7 +10,7 @@ from nbclient import NotebookClient
 
 from vllm_workbook.builds.sources import find, obtain
 from vllm_workbook.catalogue.parameters import declared
-from vllm_workbook.cli.workers import job_count
+from vllm_workbook.pool.local import job_count
 from vllm_workbook.report.stills import keep_stills
 from vllm_workbook.runner.devices import survey
 

@@ -13,7 +13,12 @@ def pytest_collection_finish(session):
             obtain(find(parameters["vllm"][1]))
 
 
-def pytest_collection_modifyitems(items):
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    if config.option.markexpr == "full":  # that target names every notebook
+        for item in items:
+            if item.path.suffix == ".ipynb":
+                item.add_marker("full")
     # nbval compares nothing in a cell that was never executed.
     for item in items:
         if item.path.suffix == ".ipynb" and item.cell.source.strip() and item.cell.execution_count is None:

@@ -8,10 +8,10 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .hunting.in_notebook import hunt
     from .judging.expectations import AllDifferent, Prefix, Raises, Stalls, WrongAnswer
     from .notebook.case import Case
     from .notebook.check import Check
-    from .notebook.hunt import hunt
     from .notebook.models import request
     from .report.trace import first_difference, invariants, read_trace
     from .runner.job import Engine
@@ -43,7 +43,7 @@ _HOMES = {
     "Stalls": "judging.expectations",
     "WrongAnswer": "judging.expectations",
     "first_difference": "report.trace",
-    "hunt": "notebook.hunt",
+    "hunt": "hunting.in_notebook",
     "invariants": "report.trace",
     "read_trace": "report.trace",
     "request": "notebook.models",

@@ -46,11 +46,12 @@ FILES = {f"vllm-{RELEASE}-py3-none-any.whl": tiny_wheel(), f"vllm-{RELEASE}.tar.
 
 
 class Mirror(BaseHTTPRequestHandler):
-    """It wants a password, and gives no upload times and only MD5. Its `vllm` is an empty package."""
+    """It wants a password, and gives no upload times, and only MD5 for the sources. Its `vllm` is empty."""
 
     def do_GET(self):
         allowed = self.headers["Authorization"] == f"Basic {base64.b64encode(b'me:made@up').decode()}"
-        links = [f'<a href="/files/{n}#md5={hashlib.md5(c).hexdigest()}">{n}</a>' for n, c in FILES.items()]
+        kinds = zip(FILES.items(), ("sha256", "md5"), strict=True)
+        links = [f'<a href="/files/{n}#{k}={hashlib.new(k, c).hexdigest()}">{n}</a>' for (n, c), k in kinds]
         body = FILES.get(self.path.rpartition("/")[2], "".join(links).encode()) if allowed else b""
         self.send_response(200 if allowed else 401)
         self.send_header("Content-Type", "text/html")

@@ -11,8 +11,8 @@ from tests.support import build_of, result_in, workbook
 from tests.wheel_host import LAGGING, wheel_host
 from vllm_workbook.builds.sources import find, label_of, name_of, obtain
 from vllm_workbook.builds.support import caveats_of
+from vllm_workbook.campaigns.commits import Commit, as_wheels
 from vllm_workbook.errors import InputError, SetupError
-from vllm_workbook.matrix.commits import Commit, as_wheels
 from vllm_workbook.system.files import sha256_of
 
 FIRST, SECOND, ABSENT = "1a" * 20, "2b" * 20, "3c" * 20

@@ -3,8 +3,10 @@ import json
 import pytest
 
 from tests.support import workbook
+from vllm_workbook.campaigns.several import keep_summary
 from vllm_workbook.cli import closing
 from vllm_workbook.results.summary import Entry
+from vllm_workbook.runner import devices
 
 
 def entry(name, verdict="fix-confirmed", **fields):
@@ -12,15 +14,16 @@ def entry(name, verdict="fix-confirmed", **fields):
 
 
 def test_a_box_with_a_gpu_is_told_what_ran_on_cpu(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(closing, "has_gpu", lambda: True)
-    closing.close(tmp_path, [entry("a"), entry("b", device="cpu", why_cpu="the driver is <old>")])
+    monkeypatch.setattr(devices, "has_gpu", lambda: True)
+    keep_summary(tmp_path, entries := [entry("a"), entry("b", device="cpu", why_cpu="the driver is <old>")])
+    closing.of_several(tmp_path, entries)
     assert "This machine has a GPU, but b ran on CPU: the driver is <old>." in capsys.readouterr().out
     assert "the driver is &lt;old&gt;" in (tmp_path / "index.html").read_text()
 
 
 def test_a_later_run_of_one_defect_renews_its_row(tmp_path):
-    closing.close(tmp_path, [entry("a"), entry("b")])
-    closing.close(tmp_path, [entry("b", "fix-failed")])
+    keep_summary(tmp_path, [entry("a"), entry("b")])
+    keep_summary(tmp_path, [entry("b", "fix-failed")])
     assert [row["verdict"] for row in json.loads((tmp_path / "summary.json").read_text())] == [
         "fix-confirmed",
         "fix-failed",

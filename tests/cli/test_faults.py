@@ -2,8 +2,10 @@
 
 import os
 import resource
+import select
 import shutil
 import signal
+import socket
 import subprocess
 
 import psutil
@@ -67,8 +69,15 @@ def test_a_log_that_does_not_fit_on_the_disk_is_inconclusive(tmp_path):
 
 def test_a_cached_build_works_with_no_network(tmp_path):
     build_of("0.30.0")
-    (tmp_path / "script.py").write_text(CALLS_VLLM)
-    assert workbook(*CHECK, cwd=tmp_path, env={"UV_OFFLINE": "1", "HF_HUB_OFFLINE": "1"}).returncode == 0
+    (tmp_path / "script.py").write_text(f"{CALLS_VLLM}assert version_module.__version__ == '0.30.0'")
+    with socket.create_server(("127.0.0.1", 0)) as proxy:
+        address = f"http://127.0.0.1:{proxy.getsockname()[1]}"
+        env = {
+            name: address for kind in ("http", "https", "all") for name in (f"{kind}_proxy", f"{kind.upper()}_PROXY")
+        }
+        done = workbook(*CHECK, cwd=tmp_path, env=env | {"no_proxy": "", "NO_PROXY": "", "UV_HTTP_TIMEOUT": "1"})
+        assert select.select([proxy], [], [], 0)[0] == [], "something asked for the network"
+    assert (done.returncode, result_in(tmp_path / "out")["arms"][0]["called"]) == (0, True)
 
 
 def test_an_edit_to_a_cached_build_is_noticed_before_any_verdict(tmp_path):

@@ -1,5 +1,6 @@
 """`vllm-workbook run` on real builds, including the ways in which a verdict could be falsely good."""
 
+import json
 import os
 import re
 import shutil
@@ -92,14 +93,16 @@ def nbval(notebook, root=ROOT):
 
 
 def test_nbval_notices_a_changed_answer(tmp_path):
-    stored = LORA.notebook.read_text()
-    assert "Woof Woof" in stored
-    (tmp_path / "changed.ipynb").write_text(stored.replace("Woof Woof", "Woof Meow"))
+    notebook = json.loads(LORA.notebook.read_text())
+    first = next(index for index, cell in enumerate(notebook["cells"]) if "Woof Woof" in str(cell.get("outputs")))
+    changed = json.dumps(notebook | {"cells": notebook["cells"][: first + 1]}).replace("Woof Woof", "Woof Meow")
+    (tmp_path / "changed.ipynb").write_text(changed)
     done = nbval(tmp_path / "changed.ipynb")
     assert done.returncode == 1
     assert "Cell outputs differ" in done.stdout and "Woof Meow" in done.stdout
 
 
+@pytest.mark.full
 def test_a_fix_that_changes_nothing_relevant_fails_and_nbval_notices(tmp_path):
     for name in ("lib", "data", "notebooks"):
         shutil.copytree(ROOT / name, tmp_path / name)
@@ -107,7 +110,12 @@ def test_a_fix_that_changes_nothing_relevant_fails_and_nbval_notices(tmp_path):
     (tmp_path / "lib/vllm_workbook/defects" / LORA.id / "fix.patch").write_text(idle)
     status, result = run(tmp_path, LORA.id, env={"PYTHONPATH": str(tmp_path / "lib")})
     assert (status, result["verdict"], outcomes(result, "fixed")) == (1, "fix-failed", ["symptom"])
-    assert nbval(LORA.notebook, root=tmp_path).returncode == 1
+    # The listing of the patch differs too, so that must not be what nbval is left to notice.
+    notebook = json.loads(LORA.notebook.read_text())
+    cells = [cell for cell in notebook["cells"] if cell["source"] != ["case.patch()"]]
+    (tmp_path / "idle.ipynb").write_text(json.dumps(notebook | {"cells": cells}))
+    done = nbval(tmp_path / "idle.ipynb", root=tmp_path)
+    assert "Cell outputs differ" in done.stdout and "fixed = case.fixed(" in done.stdout, done.stdout
 
 
 def test_after_all_that_stock_is_untouched():

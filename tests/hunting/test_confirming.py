@@ -9,6 +9,7 @@ from vllm_workbook.inside.hunt.workloads import ROOMY, Request, Workload
 from vllm_workbook.results.failures import Failure, Frame
 from vllm_workbook.results.hunt import Finding
 from vllm_workbook.results.result import ArmRecord, Result
+from vllm_workbook.spec.spec import Spec
 
 
 def check(message):
@@ -77,6 +78,6 @@ def test_the_real_engine_confirms_a_wrong_state(tmp_path):
     session = Request(0, 0, 1, 2, stops_at=1, further_turns=1)
     trigger = Workload("hybrid", {"async_scheduling": True}, ROOMY, (session,))
     found = example("wrong state", trigger, control=trigger._replace(requests=(session._replace(stops_at=0),)))
-    finding = Replay(find("0.35.0"), None, "cpu", tmp_path).confirm([found], "found")
+    finding = Replay(find("0.35.0"), None, Spec(device="cpu"), tmp_path).confirm([found], "found")
     assert (finding.confirmed, "transformers says" in finding.detail) == (True, True), finding.detail
     assert "The block pool at step" in (tmp_path / "found/report.html").read_text()

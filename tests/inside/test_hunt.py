@@ -93,7 +93,7 @@ def test_the_ledger_tells_each_fault_from_its_healthy_neighbour():
 @pytest.mark.build
 @pytest.mark.parametrize("release", ["0.28.0", "0.30.0", "0.36.0"])
 def test_a_round_runs_the_scheduler_and_the_ledger_can_follow_it(release):
-    haul = play_round(Round(find(release), None, {}, "test", 200, 600, None, []))
+    haul = play_round(find(release), None, Round(True, {}, "test", 200, 600, None, []))
     assert haul.workloads > 100 and haul.faults < haul.workloads / 4
     assert haul.failures == {} and bool(haul.lacking) == (release != "0.36.0")
     assert any("hybrid" in name for name in haul.tried)

@@ -30,6 +30,7 @@ def use_then_leave(engine_args, ending):
                 servers[0].kill()
             raise KeyError
     except (KeyError, ServerDied) as error:
+        psutil.wait_procs(servers, timeout=5)  # a signal takes a moment
         record("running", [child.pid for child in servers if child.is_running() and child.status() != "zombie"])
         record("pids", [child.pid for child in family])
         return [*seen, type(error).__name__]
@@ -42,7 +43,7 @@ def test_a_server_answers_on_loopback_and_always_stops(ending, raised):
     engine_args = Engine(model=base, dtype="float16", max_model_len=128, block_size=case.block_size)
     arm = case.control(use_then_leave, engine_args, ending, expect=[["Hello"] * 2, 2.0, None, raised])
     assert arm.detail == "the right answer"
-    assert ending == "killed" or arm.records["running"] == [[]]
+    assert arm.records["running"] == [[]]
     assert not any(map(alive, arm.records["pids"][0]))
     [listening] = arm.records["listening"]
     assert {host for host, _ in listening} == {"127.0.0.1"}

@@ -1,11 +1,16 @@
 """Compares an installed vLLM with the RECORD of the wheel that it came from."""
 
-import base64
+import contextlib
 import csv
-import functools
 import hashlib
+import os
 import time
 from pathlib import Path
+
+from ..system.locations import cache_folder
+from .likeness import record_digest
+
+_A_TICK = 2 * 10**9  # no write leaves a file's change time as it was, unless it falls in the same tick of the clock
 
 
 def differences(package: Path) -> list[str] | None:
@@ -17,23 +22,28 @@ def differences(package: Path) -> list[str] | None:
             recorded |= {name: digest for name, digest, _ in csv.reader(rows) if digest and name.startswith("vllm/")}
     if not recorded:
         return None
-    present = {str(path.relative_to(site)) for path in package.rglob("*.py")}
-    changed = {name for name, digest in recorded.items() if _digest(site / name, digest) != digest}
-    return sorted(changed | (present - recorded.keys()))
+    states = file_states(package)
+    was_clean = cache_folder("runtime", "clean") / hashlib.sha256(repr([recorded, states]).encode()).hexdigest()[:32]
+    if was_clean.exists():
+        return []
+    added = {name for name in states if name.endswith(".py")} - recorded.keys()
+    changed = {
+        name
+        for name, digest in recorded.items()
+        if name not in states or record_digest((site / name).read_bytes()) != digest
+    }
+    if not (added or changed) and all(time.time_ns() - changed_at > _A_TICK for _, changed_at in states.values()):
+        was_clean.touch()
+    return sorted(added | changed)
 
 
-def _digest(path: Path, like: str) -> str | None:
-    try:
-        stat = path.stat()
-        # No write leaves the change time as it was, unless it falls in the same tick of the clock.
-        settled = time.time_ns() - stat.st_ctime_ns > 2 * 10**9
-        return (_hash if settled else _hash.__wrapped__)(path, like.partition("=")[0], stat.st_ino, stat.st_ctime_ns)
-    except OSError:
-        return None
-
-
-@functools.lru_cache(maxsize=20_000)
-def _hash(path: Path, algorithm: str, *_state: int) -> str:
-    with path.open("rb") as file:
-        digest = hashlib.file_digest(file, algorithm).digest()
-    return f"{algorithm}={base64.urlsafe_b64encode(digest).decode().rstrip('=')}"
+def file_states(package: Path) -> dict[str, tuple[int, int]]:
+    """Each file's inode and change time."""
+    states = {}
+    for folder, subfolders, names in os.walk(package):
+        subfolders[:] = sorted(set(subfolders) - {"__pycache__"})
+        for path in (f"{folder}/{name}" for name in sorted(names)):
+            with contextlib.suppress(OSError):
+                stat = os.stat(path)  # noqa: PTH116 - twice as fast
+                states[path.removeprefix(f"{package.parent}/")] = stat.st_ino, stat.st_ctime_ns
+    return states

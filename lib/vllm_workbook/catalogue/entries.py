@@ -32,8 +32,6 @@ class Defect:
     patches_from: str | None = None  # another defect whose patches serve this one too
     needs: list[dict[str, str]] = field(default_factory=list)  # each a `feature`, and `text` that `files` then have
     cosmetic_hunks: list[str] = field(default_factory=list)  # FILE:LINE of those that the fix works without
-    # What copies of its notebook from the first release need, and do not say: `engine` arguments, and a `tiny` model.
-    for_older_copies: dict[str, Any] = field(default_factory=dict)
     check: dict[str, Any] = field(default_factory=dict)  # for a script: more arguments of `Check`
     own_notebook: Path | None = None
     is_catalogued: bool = True
@@ -44,13 +42,12 @@ class Defect:
 
     @property
     def notebook(self) -> Path:
-        if self.script:
-            return PACKAGE / "cli/templates/entry.ipynb"
+        """Of one that has no script."""
         return self.own_notebook or next(NOTEBOOKS.glob(f"[0-9][0-9]_{self.id.replace('-', '_')}.ipynb"))
 
     @property
     def appendix(self) -> Path | None:
-        if not self.is_catalogued:
+        if self.script or not self.is_catalogued:
             return None
         path = NOTEBOOKS / "appendix" / self.notebook.name
         return path if path.exists() else None
@@ -81,19 +78,13 @@ def defects() -> dict[str, Defect]:
     found = [
         Defect(path.parent.name, **tomllib.loads(path.read_text())) for path in PACKAGE.glob("defects/*/defect.toml")
     ]
-    found.sort(key=lambda defect: (defect.notebook.name, defect.id))  # numbered notebooks come first
+    found.sort(key=lambda defect: defect.id if defect.script else f"0{defect.notebook.name}")  # notebooks come first
     return {defect.id: defect for defect in found}
 
 
 def notebook_defects() -> dict[str, Defect]:
     """Those with a notebook of their own."""
     return {name: defect for name, defect in defects().items() if not defect.script}
-
-
-def own_defect(name: str, title: str, release: str) -> Defect:
-    is_the_tutorial = name == "self-preemption"  # whose first release counted on async scheduling being off
-    older = {"engine": {"async_scheduling": False}} if is_the_tutorial else {}
-    return Defect(name, title, release, for_older_copies=older, is_catalogued=False)
 
 
 def find_defect(name: str) -> Defect:

@@ -11,6 +11,8 @@ from typing import Any, Literal, get_origin
 
 from ..errors import InputError
 
+_IN_A_TYPE = (ast.Name, ast.Load, ast.Subscript, ast.Tuple, ast.Constant, ast.BinOp, ast.BitOr)
+
 
 def declared(notebook: Path) -> dict[str, tuple[Any, Any]]:
     """Each parameter's type and default. One with no annotation has the type of its default."""
@@ -40,9 +42,11 @@ def _type_of(line: ast.Assign | ast.AnnAssign, default: Any) -> Any:
     import pydantic
 
     names = {name: getattr(pydantic, name) for name in ("NonNegativeInt", "PositiveFloat", "PositiveInt")}
-    if isinstance(line, ast.AnnAssign):
-        with contextlib.suppress(NameError):  # a type that only the notebook knows
-            return eval(ast.unparse(line.annotation), names | {"Literal": Literal})
+    names |= {kind.__name__: kind for kind in (bool, dict, float, int, list, str, tuple)} | {"Literal": Literal}
+    # The notebook may be a stranger's, so its annotation may only name these types.
+    if isinstance(line, ast.AnnAssign) and all(isinstance(part, _IN_A_TYPE) for part in ast.walk(line.annotation)):
+        with contextlib.suppress(NameError, TypeError):  # a type that only the notebook knows
+            return eval(ast.unparse(line.annotation), names | {"__builtins__": {}})
     return {list: list[Any], type(None): str}.get(type(default), type(default))
 
 

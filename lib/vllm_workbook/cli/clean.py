@@ -3,20 +3,19 @@
 import shutil
 from pathlib import Path
 
-from rich.console import Console
-from rich.table import Table
-
 from ..builds.install import READY
 from ..errors import unknown
 from ..system.files import file_sizes
 from ..system.locations import cache_root
 from ..system.locks import EVERYTHING, unused
+from .closing import table
 
 _SHARED = {
     "uv": "downloads, which builds link to",
     "loans": "downloads of a matrix or bisect that is running or was killed",
     "sources": "vLLM's own tests",
     "models": "tiny models and their answers",
+    "miniatures": "small stand-ins for large models",
     "extras": "packages that scenarios and checkouts asked for",
     "runtime": "vLLM's and Triton's own caches",
     "runs": "results and logs of notebooks that were run by hand",
@@ -58,16 +57,15 @@ def _matching(name: str, entries: dict[str, Path]) -> list[str]:
 
 
 def _list(entries: dict[str, Path]) -> None:
-    table = Table("Name", "Size (GB)", "What", box=None, pad_edge=False)
+    rows = []
     on_disk: dict[int, int] = {}
     for name, folder in entries.items():
         sizes = file_sizes(folder)
         on_disk |= sizes
         what = _SHARED.get(name) or ("a build" if (folder / READY).exists() else "an unfinished install")
         with unused(EVERYTHING if name in _SHARED else name) as free:
-            table.add_row(name, f"{sum(sizes.values()) / 1e9:.2f}", what if free else f"{what}, in use")
-    console = Console(width=1000, markup=False, highlight=False)
+            rows.append((name, f"{sum(sizes.values()) / 1e9:.2f}", what if free else f"{what}, in use"))
     if entries:
-        console.print(table)
-    console.print(f"{cache_root()} takes {sum(on_disk.values()) / 1e9:.1f} GB, counting shared files once.")
-    console.print("To remove entries: vllm-workbook clean NAME... (a release number or a commit will do), or --all.")
+        table(["Name", "Size (GB)", "What"], rows)
+    print(f"{cache_root()} takes {sum(on_disk.values()) / 1e9:.1f} GB, counting shared files once.")
+    print("To remove entries: vllm-workbook clean NAME... (a release number or a commit will do), or --all.")

@@ -8,9 +8,6 @@ import sysconfig
 from collections.abc import Iterator
 from pathlib import Path
 
-from rich.console import Console
-from rich.table import Table
-
 from ..builds.install import NEEDED_BYTES, cuda_of, is_installed, locked_releases
 from ..builds.releases import Release
 from ..builds.requirements import python_for_builds, why_no_wheels
@@ -20,11 +17,12 @@ from ..checkup.examining import examine
 from ..checkup.trials import TRIALS
 from ..errors import SetupError
 from ..inside.process.limits import ROOMY_SHARED_MEMORY, available_cores, available_memory, shared_memory
+from ..pool.local import job_count
 from ..runner.devices import Device, old_driver, survey
 from ..system.git import require_git
 from ..system.locations import cache_folder, cache_root
 from ..system.progress import progress
-from .workers import job_count
+from .closing import table, warn
 
 _NEEDED_MEMORY = 6 * 2**30
 _LEAST_SHARED_MEMORY = 2**25
@@ -33,14 +31,15 @@ _LEAST_SHARED_MEMORY = 2**25
 def diagnose() -> int:
     """Print the findings. The status is 1 if something stands in the way of every run."""
     device, findings = survey("auto"), list(_machine())
-    table = Table(box=None, show_header=False, pad_edge=False)
-    for name, fine, text in findings:
-        table.add_row(name, "ok" if fine else "PROBLEM", text)
-    table.add_row("GPU", "ok" if device.kind == "cuda" else "none", str(device) if device.gpus else device.reason)
-    releases = Table("Release", "Build", "Runs on", box=None, pad_edge=False)
-    for release in locked_releases():
-        releases.add_row(str(release), "installed" if is_installed(release) else "not yet", _runs_on(release, device))
-    Console(width=1000, markup=False, highlight=False).print(table, "", releases)
+    rows = [(name, "ok" if fine else "PROBLEM", text) for name, fine, text in findings]
+    rows.append(("GPU", "ok" if device.kind == "cuda" else "none", str(device) if device.gpus else device.reason))
+    table([], rows)
+    print()
+    rows = [
+        (str(each), "installed" if is_installed(each) else "not yet", _runs_on(each, device))
+        for each in locked_releases()
+    ]
+    table(["Release", "Build", "Runs on"], rows)
     return int(not all(fine for _, fine, _ in findings))
 
 
@@ -54,8 +53,7 @@ def try_build(name: str) -> int:
         progress.print(f"  {report.name}: {'does not work' if report.trouble else 'works'}")
         reports.append(report)
     print()
-    for caveat in [*untested(build.version), *build.caveats]:
-        print(f"Warning: {caveat}")
+    warn([*untested(build.version), *build.caveats])
     troubles = [(seam.part.value, why) for seam, why in misfits(build).items()]
     troubles += [(report.name, report.trouble) for report in reports if report.trouble]
     for part, why in troubles:

@@ -131,7 +131,7 @@ def _matching(folder: str, patterns: str) -> list[str]:
 
 def _copy_runtime_caches(cache: Path) -> None:
     """What vLLM and we have learnt of each build. Learning it again would cost each run ten seconds."""
-    for pattern in ("runtime/*/trail-*", "runtime/*/vllm/modelinfos/*.json"):
+    for pattern in ("runtime/clean/*", "runtime/*/trail-*", "runtime/*/vllm/modelinfos/*.json"):
         for path in cache_root().glob(pattern):
             (copy := cache / path.relative_to(cache_root())).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, copy)

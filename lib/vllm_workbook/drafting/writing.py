@@ -4,15 +4,16 @@ import functools
 import re
 from typing import Any
 
-import nbformat
 from packaging.version import InvalidVersion, Version
 
 from ..builds.commit_wheels import find_commit_wheel, release_near
 from ..builds.releases import known_releases, nearest_release
 from ..errors import WorkbookError
+from ..notebook.templating import notebook_from
 from ..system.locations import PACKAGE
 from .reading import Report
 
+TEMPLATES = PACKAGE / "drafting/templates"
 EXAMPLE = Report(
     serve="vllm serve distilbert/distilgpt2 --max-model-len 512",
     client="""\
@@ -60,31 +61,18 @@ def _build_for(reported: str | None) -> tuple[str, str]:
     return str(release), f"{why} The nearest release is {release}. `vllm` may be a checkout."
 
 
-def server_notebook(name: str, report: Report, build: str | None) -> str:
-    notebook: Any = nbformat.read(PACKAGE / "cli/templates/server.ipynb", 4)  # type: ignore[no-untyped-call]
+def server_notebook(name: str, report: Report, build: str | None) -> Any:
     introduction = [_INTRODUCTION]
     if report is not EXAMPLE:
         introduction = [_DRAFT, *(f"**TODO:** {_as_text(gap)}" for gap in gaps_in(report, build is not None))]
-    notebook.cells[0].source = "\n\n".join([f"# {_as_text(report.title or name)}", *introduction])
-    for cell in notebook.cells:
-        if "parameters" in cell.metadata.get("tags", []):
-            cell.source = cell.source.replace('"latest"', _literal(build or _build_for(report.version)[0]))
-            cell.source = cell.source.replace("trust: bool = True", f"trust: bool = {report is EXAMPLE}")
-        if "report" in cell.metadata.get("tags", []):
-            cell.source = "\n".join(
-                [
-                    f"serve = {_literal(report.serve)}",
-                    "",
-                    f"client_name = {_literal(report.client_name)}",
-                    f"client_text = {_literal(report.client)}",
-                    "",
-                    f"symptom = {_literal(report.symptom)}  # a regular expression; None means any failure",
-                    "replies = []  # what the model is made to say",
-                    'packages = []  # such as "vllm[audio]"',
-                    "files = []  # of yours, beside the notebook, that a confined client or server may read",
-                ]
-            )
-    return str(nbformat.writes(notebook))  # type: ignore[no-untyped-call]
+    return notebook_from(
+        TEMPLATES / "server.md.jinja",
+        title=_as_text(report.title or name),
+        introduction="\n\n".join(introduction),
+        build=build or _build_for(report.version)[0],
+        trust=report is EXAMPLE,
+        report=report,
+    )
 
 
 def _as_text(words: str) -> str:
@@ -94,13 +82,3 @@ def _as_text(words: str) -> str:
         part if index % 2 else re.sub(r"[<>&\[\]*_`$\\]", lambda found: f"&#{ord(found[0])};", part)
         for index, part in enumerate(parts)
     )
-
-
-def _literal(text: str | None) -> str:
-    """As it was written, wherever Python can hold it so."""
-    if text is None or not text.replace("\n", "").replace("\t", "").isprintable() or text.endswith(("\\", '"')):
-        return repr(text)
-    raw = "r" if "\\" in text else ""
-    if '"' not in text and "\n" not in text:
-        return f'{raw}"{text}"'
-    return repr(text) if '"""' in text else f'{raw}"""{text}"""'

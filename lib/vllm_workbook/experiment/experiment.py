@@ -17,8 +17,8 @@ from ..builds.compiled import differing
 from ..builds.sources import Source, find, obtain
 from ..builds.support import caveats_of, untested
 from ..catalogue.entries import Defect
-from ..confining.confinement import CONFINED, Confinement
-from ..errors import InputError, SetupError
+from ..confining.confinement import CONFINED, confinement_unless
+from ..errors import SetupError
 from ..inside.cpu.overrides import DIFFERENCES
 from ..inside.events import TraceFailed
 from ..inside.process.limits import available_cores
@@ -32,6 +32,8 @@ from ..results.run import Run
 from ..runner.choice import choose_device
 from ..runner.devices import Device, survey
 from ..runner.run import Setting, file_clock
+from ..runner.warm import must_start_cold
+from ..spec.spec import Spec
 from ..system.locations import cache_folder
 from ..system.locks import hold
 from ..system.ownership import make_room, mark_ours
@@ -48,26 +50,16 @@ _SECONDS_FOR_ROUNDS = 3
 
 
 class Experiment:
-    def __init__(
-        self,
-        name: str,
-        title: str,
-        vllm: str,
-        device: str,
-        timeout: float,
-        most_gpus: int | None = 2,
-        confinement: Confinement | None = None,
-    ) -> None:
-        if not isinstance(vllm, str):
-            raise InputError(f"Give the release as a string, such as '0.30.0': as a number it arrived as {vllm}.")
-        if not timeout > 0:
-            raise InputError(f"The time limit must be above 0 seconds, not {timeout}.")
-        self.source = find(vllm)
+    def __init__(self, spec: Spec, name: str, title: str, most_gpus: int | None = 2) -> None:
+        device, timeout = spec.device or "auto", spec.timeout or 600
+        self.source = find(str(spec.vllm))
         survey(device)  # refuses --device cuda before a slow install
+        confinement = confinement_unless(spec.trust, spec.variables)
         hold()
         given = os.environ.get(RESULT_FOLDER)
         self.folder = Path(given) if given else claim(cache_folder("runs") / name)
         self.result = Result(defect=name, title=title, started=datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"))
+        self.result.spec, self.result.issue = spec.but(cold=spec.cold or must_start_cold()), spec.issue
         self.result.folders = private_folders(self.source)
         self.records, self.timeout = Records(self.folder, self.result), timeout
         self.records.reopen()

@@ -12,6 +12,7 @@ from ..builds.upstream_tree import lay_tests, tidy_paths
 from ..errors import InputError
 from ..runner.source import Script
 from ..runner.staging import Staging
+from ..spec.spec import Spec
 
 TEST_PACKAGES = ("pytest", "pytest-asyncio", "tblib")  # what vLLM's conftest.py needs
 
@@ -19,10 +20,12 @@ TEST_PACKAGES = ("pytest", "pytest-asyncio", "tblib")  # what vLLM's conftest.py
 class Located:
     """`source` is the build whose tests these are, unless the file is in a checkout of its own."""
 
-    def __init__(self, given: Path | None, arguments: tuple[str, ...], cwd: Path, staging: Staging) -> None:
-        if given is None and not staging.serve:
+    def __init__(self, spec: Spec) -> None:
+        if spec.script is None and not spec.serve:
             raise InputError("Name a script to run, or give a server's command with --serve.")
-        self._given, self._arguments, self._cwd, self._staging = given, arguments, cwd, staging
+        given, cwd = None if spec.script is None else Path(spec.script), Path(spec.cwd).expanduser().absolute()
+        self._given, self._arguments, self._cwd = given, spec.arguments, cwd
+        self._staging = Staging(spec.serve, spec.miniature, spec.replies, spec.packages, spec.files)
         file = cwd / Path(str(given).partition("::")[0]).expanduser()
         self._checkout = next((folder for folder in file.parents if _holds_vllms_tests(folder, file)), None)
         is_from_a_build = given is not None and given.parts[:1] == ("tests",) and not file.exists()

@@ -19,6 +19,7 @@ from ..inside.events import (
 )
 from ..judging.causes import with_next_step
 from ..judging.verdict import Decision
+from ..results.portable import portable
 from ..results.redact import hide_own_secrets, redact_tree, redactor
 from ..results.result import ArmRecord, Exchange, PatchRecord, Result
 from ..results.run import Run
@@ -93,6 +94,7 @@ class Records:
     def save(self) -> None:
         result = self.result
         result.files = {name: self._digests[name] for name in [*result.named_files(), *self._sources]}
+        result.spec = portable(result)
         result.save(self.folder)
 
     def reopen(self) -> None:

@@ -1,23 +1,21 @@
 """Gives a finding's script to `check`. Only what the real engine then does can confirm the finding."""
 
-import os
-import subprocess
-import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from ..builds.sources import Source, label_of, name_of
 from ..catalogue.entries import defects
-from ..confining.confinement import UNTRUSTED
+from ..errors import WorkbookError
+from ..execution.child import execute_apart, kill_children
 from ..judging.causes import CAUSES, Kind
 from ..results.hunt import Finding
 from ..results.result import ArmRecord, Result
-from ..system.lifetime import dies_with_us
+from ..spec.spec import Spec
 from ..system.ownership import write_ours
 from .examples import Example
 from .script import script_for
 
-SCRIPT = "repro.py"
+SCRIPT, FIX = "repro.py", "fix.patch"
 _MOST_EXAMPLES = 2  # of one cause
 # How the script words the check that must fail, if not "wrong answer".
 _CHECKS = {
@@ -33,16 +31,13 @@ _CHECKS = {
 class Replay:
     source: Source
     stock: Source | None  # if the source has the user's patches
-    device: str
+    spec: Spec  # what every replay has in common
     out: Path
-    trust: bool = True
-    _checks: list[subprocess.Popen[str]] = field(default_factory=list)
     _is_stopped: bool = False
 
     def stop(self) -> None:
         self._is_stopped = True
-        for check in self._checks:
-            check.kill()
+        kill_children()
 
     def leave_unconfirmed(self, example: Example, folder: str, why: str) -> Finding:
         write_ours(self.out / folder, SCRIPT, script_for(example, label_of(self.source)))
@@ -59,32 +54,17 @@ class Replay:
         return finding
 
     def _replay(self, example: Example, finding: Finding) -> None:
-        folder, version = self.out / finding.folder, str(self.source.version)
-        command = ["check", SCRIPT, "--vllm", name_of(self.source), "--trace", "--device", self.device, "--out", "."]
+        folder = self.out / finding.folder
+        spec = self.spec.but(script=SCRIPT, cwd=folder, vllm=name_of(self.source), trace=True)
         if example.cured_by:
-            command += ["--patch", str(defects()[example.cured_by].patch("fix", version))]
+            fix = defects()[example.cured_by].patch("fix", str(self.source.version))
+            spec = spec.but(patches=write_ours(folder, FIX, fix.read_bytes()))
         elif self.stock and not example.on_stock:
-            command += ["--fixed", name_of(self.stock)]
-        check = subprocess.Popen(
-            [sys.executable, "-m", "vllm_workbook", *command],
-            cwd=folder,
-            env=os.environ | ({} if self.trust else {UNTRUSTED: "1"}),
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            errors="replace",
-            preexec_fn=dies_with_us(),
-            process_group=0,  # Ctrl-C is for the hunt, which then stops this
-        )
-        self._checks.append(check)
-        if self._is_stopped:
-            check.kill()
-        said, _ = check.communicate()
-        if check.returncode not in (0, 1, 125) or not (folder / "result.json").exists():
-            finding.is_judged = False
-            finding.detail = "The replay could not run: " + "".join(said.strip().splitlines()[-1:])
-        else:
-            judge_replay(example, Result.load(folder), finding)
+            spec = spec.but(fixed=name_of(self.stock))
+        try:
+            judge_replay(example, execute_apart(spec, folder), finding)
+        except (WorkbookError, OSError) as error:
+            finding.is_judged, finding.detail = False, f"The replay could not run: {error}"
 
 
 def judge_replay(example: Example, result: Result, finding: Finding) -> None:

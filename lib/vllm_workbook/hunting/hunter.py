@@ -39,7 +39,7 @@ class Hunter:
         def begin(shard: int, state: Any) -> None:
             seed, size = f"{hunt.seed}/{shard}/{rounds[shard]}", _ROUND if rounds[shard] else _FIRST_ROUND
             source, stock, left = self._replay.source, self._replay.stock, seconds - spent[shard]
-            plan = Round(self._replay.trust, self._covered.changed, seed, size, left, state, list(self._examples))
+            plan = Round(self._replay.spec.trust, self._covered.changed, seed, size, left, state, list(self._examples))
             running[executor.submit(play_round, source, stock, plan)] = shard
             rounds[shard] += 1
 
@@ -66,7 +66,7 @@ class Hunter:
         fixes = dict(fixes_for(self._build))
         progress.print(f"Trying the catalogue's fixes on them: {', '.join(fixes) or 'none applies'}")
         cures = {
-            name: executor.submit(cured_by, self._replay.source, fix, examples, self._replay.trust)
+            name: executor.submit(cured_by, self._replay.source, fix, examples, self._replay.spec.trust)
             for name, fix in fixes.items()
         }
         for name, future in cures.items():

@@ -4,7 +4,6 @@ import os
 from pathlib import Path
 from typing import Any
 
-import nbformat
 from IPython.core.getipython import get_ipython
 from IPython.display import display_markdown
 
@@ -25,6 +24,8 @@ def appendix_link(defect: Defect) -> cards.Card:
 
 def run_appendix(defect: Defect) -> None:
     """Run its cells among this notebook's variables, and show their text and outputs."""
+    import nbformat  # which takes a second
+
     shell: Any = get_ipython()
     if shell is None:
         raise InputError("An appendix runs only in a notebook.")

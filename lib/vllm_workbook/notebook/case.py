@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack
@@ -13,8 +13,7 @@ from ..builds.apply import apply_patches
 from ..builds.extras import extra_packages
 from ..builds.patches import read_patch
 from ..builds.upstream_tree import tidy_paths
-from ..catalogue.entries import VERDICT_ONLY, find_defect, own_defect
-from ..confining.confinement import confinement_unless
+from ..catalogue.entries import VERDICT_ONLY, Defect, find_defect
 from ..errors import InputError, unknown
 from ..experiment.experiment import Experiment
 from ..experiment.subjects import ScenarioSubject
@@ -28,11 +27,13 @@ from ..results import scenario as stored
 from ..results.result import ArmRecord, Level, Role
 from ..results.run import Run
 from ..runner.job import Engine, Job
+from ..spec.spec import NOTEBOOK_OPTIONS, Spec
 from .appendix import appendix_link, run_appendix
 from .models import Models
 
 Scenario = Callable[..., Any]
 Depth = Literal["quick", "full"]
+_SETTINGS = (*NOTEBOOK_OPTIONS, "depth")
 
 
 class ArmOptions(TypedDict, total=False):
@@ -67,6 +68,8 @@ class Case:
         trace: Whether to record every scheduler step of each arm.
         title: One line that says what breaks. It makes this a defect of your own, which needs `vllm`.
         trust: False confines the arms, for a stranger's patch.
+        parameters: `globals()`, to take `vllm`, `device`, `patches`, `fix`, `timeout`, `depth` and `trust` from the
+            notebook's variables of those names.
     """
 
     def __init__(
@@ -74,37 +77,30 @@ class Case:
         defect: str,
         *,
         symptom: Symptom,
-        vllm: str | None = None,
-        device: str = "auto",
-        patches: Sequence[str | Path] = (),
-        fix: bool = True,
-        timeout: float = 600,
-        depth: Depth = "quick",
         trace: bool = False,
         title: str | None = None,
-        trust: bool = True,
+        parameters: Mapping[str, Any] | None = None,
+        **settings: Any,
     ) -> None:
-        if title and not (vllm and re.fullmatch(r"\w[\w .-]*", defect)):
+        if strange := settings.keys() - _SETTINGS:
+            raise unknown("argument", min(strange), _SETTINGS)
+        settings = {name: value for name, value in (parameters or {}).items() if name in _SETTINGS} | settings
+        self._symptom, self._depth, self._trace = symptom, settings.pop("depth", "quick"), trace
+        if self._depth not in ("quick", "full"):
+            raise unknown("depth", self._depth, ["quick", "full"])
+        spec = Spec.of(**settings)
+        if title and not (spec.vllm and re.fullmatch(r"\w[\w .-]*", defect)):
             raise InputError("A defect of your own needs an id of letters, digits and dashes, and a build as `vllm`.")
-        self._defect = own_defect(defect, title, str(vllm)) if title else find_defect(defect)
-        if not isinstance(fix, bool):
-            raise InputError(f"`fix` must be True or False, not {fix!r}.")
-        if depth not in ("quick", "full"):
-            raise unknown("depth", depth, ["quick", "full"])
-        paths = [Path(path) for path in ([patches] if isinstance(patches, str | Path) else patches)]
+        entry = self._defect = (
+            Defect(defect, title, str(spec.vllm), is_catalogued=False) if title else find_defect(defect)
+        )
+        paths = [Path(path) for path in spec.patches]
         for path in paths:
             read_patch(path)  # before a slow install
-        self._symptom, self._depth, self._trace = symptom, depth, trace
         self._experiment = Experiment(
-            defect,
-            self._defect.title,
-            vllm or self._defect.release,
-            device,
-            timeout,
-            confinement=confinement_unless(trust),
+            spec.but(vllm=spec.vllm or entry.release, issue=entry.report), defect, entry.title
         )
-        self._experiment.result.issue = self._defect.report
-        self._experiment.take_patches(paths, self._defect, wanted=fix)
+        self._experiment.take_patches(paths, entry, wanted=spec.fix)
         self._origins: dict[str, _Origin | None] = {}  # by log
         self._scenarios: dict[str, stored.Scenario] = {}  # of the stock arms, by log
         self.models = Models(self._experiment, self._defect)
@@ -294,8 +290,6 @@ class Case:
     ) -> Arm:
         if strange := options.keys() - ArmOptions.__annotations__.keys():
             raise unknown("option", min(strange), ArmOptions.__annotations__)
-        defaults = self._defect.for_older_copies.get("engine", {})
-        arguments = tuple(Engine(defaults) | each if isinstance(each, Engine) else each for each in arguments)
         job = Job.of(scenario, *arguments, env=options.get("env"))
         label = options.get("label", rival or scenario.__name__)
         if why := self._why_skip(role, options, extra):

@@ -1,8 +1,7 @@
 """A user's script on stock and on a fix, as `Case` does it for a scenario."""
 
-import re
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,8 +10,7 @@ from ..builds.patches import patch_files, read_patch
 from ..builds.sources import find
 from ..builds.upstream_tree import tidy_paths
 from ..catalogue.entries import find_defect
-from ..confining.confinement import confinement_unless
-from ..errors import InputError
+from ..errors import InputError, unknown
 from ..experiment.experiment import Experiment
 from ..experiment.locating import Located
 from ..experiment.subjects import ScriptSubject
@@ -23,27 +21,12 @@ from ..results.output import difference
 from ..results.result import ArmRecord, Role, ScriptRecord
 from ..runner.script import ScriptRunner
 from ..runner.serve_line import read_serve_line
+from ..runner.site import users_variables
 from ..runner.source import Script
-from ..runner.staging import Staging
+from ..spec.spec import CHECK_OPTIONS, Spec
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-
-
-def check_options(symptom: str | None, repeat: int, patches: Sequence[object], fixed: str | None) -> None:
-    if patches and fixed:
-        raise InputError("A patch and --fixed are two ways to give the fix. Choose one of them.")
-    if repeat < 1:
-        raise InputError(f"--repeat must be at least 1, not {repeat}.")
-    try:
-        if symptom is not None and re.search(symptom, ""):
-            raise InputError(f"The symptom {symptom!r} matches any output, even none.")
-    except re.error as error:
-        raise InputError(f"The symptom {symptom!r} is not a regular expression: {error}.") from None
-
-
-def _several(texts: Sequence[str]) -> tuple[str, ...]:
-    return (texts,) if isinstance(texts, str) else tuple(texts)
 
 
 def _title_of(script: Script) -> str:
@@ -67,6 +50,7 @@ class Check:
         repeat: How often to run each arm, for a race.
         device: "auto", "cpu" or "cuda". "auto" takes CUDA if it works here.
         timeout: The time limit of each run, in seconds.
+        cold: Whether each run starts a new interpreter, and is not forked from a warm one.
         trace: Whether to record every scheduler step.
         serve: The command of a server to start before the script, such as "vllm serve MODEL".
         miniature: Whether a small model with random weights stands in for each one that is named.
@@ -81,61 +65,24 @@ class Check:
         seeds: The hash seed of each repeat. By default, new ones.
     """
 
-    def __init__(
-        self,
-        script: str | Path | None,
-        *,
-        vllm: str,
-        arguments: Sequence[str] = (),
-        cwd: str | Path = ".",
-        patches: Sequence[str | Path] = (),
-        fixed: str | None = None,
-        symptom: str | None = None,
-        repeat: int = 1,
-        device: str = "auto",
-        timeout: float = 600,
-        trace: bool = False,
-        serve: str | None = None,
-        miniature: bool = False,
-        replies: Sequence[str] = (),
-        packages: Sequence[str] = (),
-        control: Sequence[str] | None = None,
-        title: str | None = None,
-        issue: int | None = None,
-        trust: bool = True,
-        files: Sequence[str] = (),
-        variables: Mapping[str, str] | None = None,
-        seeds: Sequence[str] = (),
-    ) -> None:
-        check_options(symptom, repeat, patches, fixed)
-        staging = Staging(serve, miniature, _several(replies), _several(packages), _several(files))
-        self._located = Located(
-            None if script is None else Path(script), tuple(arguments), Path(cwd).expanduser().absolute(), staging
-        )
-        self._patches = [file.absolute() for file in patch_files(patches)]
-        source = find(vllm)
-        other = find(fixed, beside=source) if fixed else None
+    def __init__(self, script: str | Path | None, *, vllm: str, **options: Any) -> None:
+        if strange := options.keys() - CHECK_OPTIONS:
+            raise unknown("option", min(strange), CHECK_OPTIONS)
+        spec = self._spec = Spec.of(script=script, vllm=vllm, **options)
+        self._located = Located(spec)
+        self._patches = [file.absolute() for file in patch_files(spec.patches)]
+        source = find(str(spec.vllm))
+        other = find(spec.fixed, beside=source) if spec.fixed else None
         self._tests_from = other or source
         read = self._read()  # before a slow install
-        self._repeat, self._traced = repeat, trace
-        self._runs_again = repeat > 1 or bool(patches or other or control)
-        self._seeds = seeds
-        self._subject = self._subject_of(read, symptom)
-        confinement = confinement_unless(trust, variables)
-        if serve and confinement:
-            read_serve_line(serve, confinement.environ)
-        experiment = Experiment("check", f"{_title_of(read)} on vLLM", vllm, device, timeout, None, confinement)
+        self._subject, staging = self._subject_of(read), read.staging
+        experiment = Experiment(spec, "check", f"{_title_of(read)} on vLLM", most_gpus=None)
+        if spec.serve:
+            read_serve_line(spec.serve, users_variables(experiment.stock))
         self._experiment, self._result = experiment, experiment.result
-        self._result.title = title or f"{self._result.title} {experiment.stock.label}"
-        self._result.issue, self._control = issue, None if control is None else _several(control)
+        self._result.title = spec.title or f"{self._result.title} {experiment.stock.label}"
         self._result.script = ScriptRecord(
-            name=read.name,
-            arguments=list(arguments),
-            symptom=symptom,
-            is_shell=read.is_shell,
-            selection=read.selection,
-            control=None if self._control is None else list(self._control),
-            **asdict(staging),
+            name=read.name, is_shell=read.is_shell, selection=read.selection, **dict(spec)
         )
         self._result.folders += [(str(read.cwd), "."), (str(read.root), "."), (str(read.root.resolve()), ".")]
         if staging.replies:
@@ -157,8 +104,7 @@ class Check:
         vllm: str | None = None,
         patches: Sequence[str | Path] = (),
         fix: bool = True,
-        device: str = "auto",
-        timeout: float = 600,
+        **options: Any,
     ) -> "Check":
         """A catalogued defect that is a script.
 
@@ -167,26 +113,25 @@ class Check:
             vllm: The build. By default, the defect's pinned release.
             patches: Your own fix, in place of the catalogued one.
             fix: False only finds out whether the build has the defect.
-            device: "auto", "cpu" or "cuda".
-            timeout: The time limit of each run, in seconds.
+            options: As for `Check`, such as `device` and `timeout`.
         """
         entry = find_defect(defect)
         if entry.script is None:
             raise InputError(f"{defect} has a notebook of its own: {entry.notebook.name}.")
         about: dict[str, Any] = {"control": ["control"], "title": entry.title, "issue": entry.report} | entry.check
-        check = cls(entry.script, vllm=vllm or entry.release, device=device, timeout=timeout, **about)
+        check = cls(entry.script, vllm=vllm or entry.release, **about | options)
         check._result.defect, check._patches = entry.id, [file.absolute() for file in patch_files(patches)]
         check._experiment.take_patches(check._patches, entry, wanted=fix)
         return check
 
     def control(self) -> cards.Card:
         """Run the script on stock with the trigger taken away. This replaces any earlier runs."""
-        if self._control is None:
+        if self._spec.control is None:
             return cards.note("There is no control.")
         self._follow_edits()
         self._experiment.drop(lambda _: True)
         self._prepare()
-        subject = replace(self._subject, other_arguments=self._control)
+        subject = replace(self._subject, other_arguments=self._spec.control)
         arm, _ = self._experiment.run("control", "without the trigger", subject, self._experiment.stock)
         self._keep_script()
         self._experiment.add(arm)
@@ -247,7 +192,7 @@ class Check:
         Args:
             role: "stock" or "fixed".
         """
-        if not self._traced:
+        if not self._spec.trace:
             raise InputError("Nothing was traced. Set trace = True, and run the script again.")
         arm = next((arm for arm in self._result.arms if arm.role == role and arm.trace), None)
         return read_trace(self._experiment.folder / arm.trace) if arm else empty_trace()
@@ -284,8 +229,10 @@ class Check:
         for build in filter(None, (experiment.stock, experiment.fixed_build())):
             self._subject.runner.prepare(build, experiment.device)
 
-    def _subject_of(self, script: Script, symptom: str | None) -> ScriptSubject:
-        return ScriptSubject(ScriptRunner(script, self._runs_again, self._repeat, self._seeds), symptom)
+    def _subject_of(self, script: Script) -> ScriptSubject:
+        spec = self._spec
+        runs_again = spec.repeat > 1 or spec.has_own_fix or spec.control is not None
+        return ScriptSubject(ScriptRunner(script, runs_again and not spec.cold, spec.repeat, spec.seeds), spec.symptom)
 
     def _read(self) -> Script:
         return self._located.read(self._tests_from, [read_patch(path) for path in self._patches])
@@ -295,14 +242,14 @@ class Check:
         script = self._read()
         if script != was or runner.has_edited_modules():
             runner.close()
-            self._subject = self._subject_of(script, self._subject.symptom)
+            self._subject = self._subject_of(script)
             self._experiment.drop(lambda _: True)
 
     def _run(self, role: Role, build: Build) -> cards.Card:
         experiment, name = self._experiment, _title_of(self._subject.script)
-        for number in range(self._repeat):
-            label = f"{name}, run {number + 1}" if self._repeat > 1 else name
-            arm, _ = experiment.run(role, label, self._subject, build, traced=self._traced, number=number)
+        for number in range(self._spec.repeat):
+            label = f"{name}, run {number + 1}" if self._spec.repeat > 1 else name
+            arm, _ = experiment.run(role, label, self._subject, build, traced=self._spec.trace, number=number)
             self._keep_script()
             experiment.add(arm)
         return cards.script_arms([(arm, self._log(arm)) for arm in self._result.arms if arm.role == role])

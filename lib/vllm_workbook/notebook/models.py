@@ -21,7 +21,7 @@ from ..inside.models.reference import write_reference
 from ..inside.models.untrained import build_untrained_model
 from ..results.scenario import Recipe
 from ..runner.devices import Device
-from ..runner.job import Job
+from ..runner.job import Engine, Job
 from ..runner.run import run
 from ..system.files import made_once
 from ..system.hub import fetch, hub_id_of
@@ -51,6 +51,10 @@ def request(name: str, prompt_tokens: int, max_tokens: int, *, step: int = 0, pr
 class Model:
     path: str
     _tokens: dict[tuple[tuple[int, ...], int], list[int]]
+
+    def engine(self, **arguments: Any) -> Engine:
+        """vLLM's engine arguments for this model: float32, no tokenizer and four requests at a time, then yours."""
+        return Engine(model=self.path, dtype="float32", skip_tokenizer_init=True, max_num_seqs=4) | arguments
 
     def answers(self, requests: Sequence[Request]) -> dict[str, Any]:
         """What `inside.drive` must return for these requests: transformers' greedy tokens."""
@@ -100,7 +104,6 @@ class Models:
         Returns:
             A model with a `path` for the engine, and `answers(requests)` for `expect`.
         """
-        tiny = self._defect.for_older_copies.get("tiny", tiny)
         untrained = {"majority": build_majority_model, "lfm2-random": build_untrained_model}
         recipe: Any = [untrained[tiny]] if tiny in untrained else [build_counting_model, tiny, list(requests)]
         folder = self._chosen(name) or self._built(*recipe)

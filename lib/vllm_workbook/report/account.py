@@ -48,7 +48,9 @@ def fixes_in(folder: Path, result: Result) -> list[Patch]:
 def _introduction(notebook: Path, entry: Defect | None) -> str:
     """The first paragraph under the notebook's title."""
     try:
-        cells = json.loads((notebook if notebook.exists() or entry is None else entry.notebook).read_bytes())["cells"]
+        cells = json.loads(
+            (notebook if notebook.exists() or entry is None or entry.script else entry.notebook).read_bytes()
+        )["cells"]
     except (OSError, ValueError):
         return ""
     texts = ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "markdown"]

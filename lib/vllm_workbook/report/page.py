@@ -59,7 +59,8 @@ def _notebook_html(path: Path, clean: Callable[[str], str], with_defaults: bool)
     if not path.exists():
         return ""
     notebook = nbformat.from_dict(redact_tree(nbformat.read(path, as_version=4), clean))  # type: ignore[no-untyped-call]
-    if not with_defaults:  # those of `check` are placeholders, and the real values follow them
+    is_injected = any("injected-parameters" in cell.metadata.get("tags", []) for cell in notebook.cells)
+    if is_injected and not with_defaults:  # the real values follow them
         notebook.cells = [cell for cell in notebook.cells if "parameters" not in cell.metadata.get("tags", [])]
     # nbconvert's "basic" template is a bare body; its others load scripts from the network.
     body = HTMLExporter(template_name="basic").from_notebook_node(notebook)[0]  # type: ignore[no-untyped-call]

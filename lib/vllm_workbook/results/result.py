@@ -4,8 +4,9 @@ import re
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, PrivateAttr
 
+from ..spec.spec import Spec
 from ..system.ownership import write_ours
 from .failures import Failure
 
@@ -18,7 +19,7 @@ Purpose = Literal["reversal", "round", "control", "canary"]
 
 FIX_DIFF = "patches/builds/fix.diff"
 
-# The first release stored no cause, and a matrix that it began needs this one.
+# The earliest results have no cause, and a matrix that it began needs this one.
 _MISFIT_IN_WORDS = re.compile(r"does not fit this release's interface|a module is missing.*'vllm[.']")
 
 
@@ -115,12 +116,11 @@ class ScriptRecord(BaseModel):
     is_pytest: bool = False
     is_shell: bool = False
     control: list[str] | None = None  # the arguments of its control
-    selection: str = ""  # pytest's "::name"
+    selection: str = Field("", pattern="^(::|$)")  # pytest's "::name"
     serve: str | None = None
     miniature: bool = False
     replies: list[str] = []
     packages: list[str] = []
-    files: list[str] = []
 
 
 class UpstreamRecord(BaseModel):
@@ -197,6 +197,7 @@ class Result(BaseModel):
     reason: str = "The run ended before it reached a verdict."
     started: str = ""
     command: str = ""  # repeats the run
+    spec: Spec | None = None
     arms: list[ArmRecord] = []
     extras: list[ArmRecord] = []  # rival fixes and sweeps, which have no say in the verdict
     patches: list[PatchRecord] = []
@@ -214,6 +215,12 @@ class Result(BaseModel):
     fixed_build: Rebuild | None = None  # if the fix is another build
     files: dict[str, str] = {}  # the SHA-256 of each file that the verdict rests on
     folders: list[tuple[str, str]] = []  # the user's own, each with its placeholder in what is shared
+    _folder: Path = PrivateAttr(Path())
+
+    @property
+    def folder(self) -> Path:
+        """Where it was loaded from."""
+        return self._folder
 
     @property
     def rounds(self) -> int:
@@ -251,6 +258,7 @@ class Result(BaseModel):
     @classmethod
     def load(cls, folder: Path) -> "Result":
         result = cls.model_validate_json((folder / "result.json").read_bytes())
+        result._folder = folder
         if "cause" not in result.model_fields_set and _MISFIT_IN_WORDS.search(result.reason):
             result.cause = "interface"
         return result

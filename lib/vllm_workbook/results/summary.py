@@ -24,7 +24,7 @@ class Entry(BaseModel):
     caveats: list[str] = []
 
     @classmethod
-    def of(cls, result: Result, folder: Path, vllm: str) -> "Entry":
+    def of(cls, result: Result, vllm: str) -> "Entry":
         kinds = sorted({arm.device for arm in result.arms}, reverse=True)
         chosen = result.environment.get("Device", "")
         notes = [arm.device_note for arm in result.arms if arm.device_note]
@@ -37,7 +37,7 @@ class Entry(BaseModel):
             reason=result.reason,
             title=result.title,
             why_cpu=why_cpu,
-            folder=folder.name,
+            folder=result.folder.name,
             caveats=result.caveats,
         )
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..builds.build import Build
+from ..builds.record import file_states
 from ..inside.process.imports import Step
 from ..inside.process.supervisor import open_log
 from ..system.locations import new_scratch
@@ -33,7 +34,7 @@ class Parent:
         for_script: bool = False,
     ) -> None:
         self.build, self.base, self._environment = build, base, environment
-        self._files = _file_states(build)
+        self._files = file_states(build.package)  # someone who edits their own vLLM must get a new parent
         self._scratch = new_scratch(base.folder if base else None)
         self.folder: Path = Path(self._scratch.name)
         self.site = self.folder / "site"
@@ -84,7 +85,7 @@ class Parent:
         """Only vLLM's own variables may differ, and only those that it did not look at while importing."""
         differing = self._differences(environment)
         unread = self._link is not None and all(n.startswith("VLLM_") and n not in self._read for n in differing)
-        return build == self.build and (unread or not differing) and _file_states(build) == self._files
+        return build == self.build and (unread or not differing) and file_states(build.package) == self._files
 
     def _differences(self, environment: dict[str, str]) -> dict[str, str | None]:
         return {name: environment.get(name) for name, _ in environment.items() ^ self._environment.items()}
@@ -133,16 +134,3 @@ class Parent:
     def close(self) -> None:
         self._ended = None
         self._closing.close()
-
-
-def _file_states(build: Build) -> int:
-    """A parent holds the code as it was. Someone who edits their own vLLM must get a new one."""
-    states = []
-    for folder, subfolders, names in os.walk(build.package):
-        subfolders[:] = [name for name in subfolders if name != "__pycache__"]
-        for name in names:
-            if name.endswith((".py", ".so")):
-                with contextlib.suppress(OSError):
-                    stat = os.stat(f"{folder}/{name}")  # noqa: PTH116 - twice as fast, and this runs for each arm
-                    states.append((folder, name, stat.st_mtime_ns, stat.st_size))
-    return hash(frozenset(states))

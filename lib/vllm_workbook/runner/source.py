@@ -10,10 +10,10 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from ..errors import InputError
+from ..results.portable import NO_CLIENT
 from .staging import Staging
 
 SIZE_LIMIT = 2**20
-NO_CLIENT = "no-client.sh"
 _SHELL_START = re.compile(r"#!.*\b(ba|z|da)?sh\b")
 
 

@@ -1,8 +1,10 @@
 """Tells the user how slow work is going."""
 
 import contextlib
+import os
 import threading
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from rich.console import Console
 
@@ -27,3 +29,7 @@ def every(seconds: float, report: Callable[[], object], and_after: bool = True) 
         thread.join()
         if and_after:
             report()
+
+
+def short(path: Path) -> str:
+    return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)

@@ -1,0 +1,1 @@
+"""Many specs, and a page about them: several defects, a matrix, a bisection and an audit."""

@@ -1,1 +1,0 @@
-"""Defects and scripts over a range of releases."""

@@ -1,0 +1,1 @@
+"""What to run, as plain data that every command shares and each result stores."""
