@@ -4,6 +4,7 @@ The arguments are the output folder, and any defects to measure afresh on every 
 """
 
 import csv
+import itertools
 import re
 import subprocess
 import sys
@@ -12,26 +13,36 @@ from pathlib import Path
 from vllm_workbook.builds.releases import find_releases
 from vllm_workbook.catalogue.entries import defects
 from vllm_workbook.catalogue.release_map import COLUMNS, FIXES, LACKS_FEATURE, MAP, measured_defects, measured_verdicts
-from vllm_workbook.inside.compat import TESTED, release_of
+from vllm_workbook.inside.compat import TESTED
 from vllm_workbook.results.summary import load_summary
 
 OLD, RECENT = ([str(release) for release in find_releases(f"{first}..{last}")] for first, last in TESTED)
 WANTED = {name: OLD + RECENT if name == "priority-preemption" else RECENT for name in defects()}
 NEWEST = RECENT[-1]
-MARKS = {"reproduced": "●", "not-reproduced": "○", LACKS_FEATURE: "n/a", None: ""}
+HEADINGS = {"reproduced": "Affected", "not-reproduced": "Healthy", LACKS_FEATURE: "Without the feature"}
 PAGE = Path(__file__).parents[1] / "docs/map.md"
 Verdicts = dict[tuple[str, str], str]
 
 
 def map_table() -> str:
     verdicts, fixes = measured_verdicts(), measured_verdicts(FIXES)
-    releases = sorted({release for _, release in verdicts}, key=release_of)
-    rows = [["Defect", *releases, f"Our patch on {NEWEST}"], ["---", *[":-:"] * len(releases), "---"]]
+    rows = [["Defect", *HEADINGS.values(), f"Our patch on {NEWEST}"], ["---"] * (len(HEADINGS) + 2)]
     for name in measured_defects():
         fix = fixes.get((name, NEWEST))
-        words = "" if fix is None else "applies, and cures it" if fix == "fix-confirmed" else "**needs a rebase**"
-        rows.append([f"`{name}`", *(MARKS[verdicts.get((name, release))] for release in releases), words])
+        words = "" if fix is None else "cures it" if fix == "fix-confirmed" else "**needs a rebase**"
+        rows.append([f"`{name}`", *(ranges(name, verdict, verdicts) for verdict in HEADINGS), words])
     return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+
+
+def ranges(name: str, wanted: str, verdicts: Verdicts) -> str:
+    """In the form that --releases takes. None spans the gap between the old releases and the recent ones."""
+    found = []
+    for releases in (OLD, RECENT):
+        for verdict, group in itertools.groupby(releases, lambda release: verdicts.get((name, release))):
+            first, *rest = group
+            if verdict == wanted:
+                found.append(f"{first}..{rest[-1]}" if rest else first)
+    return ", ".join(found)
 
 
 def workbook(*words: str) -> int:
@@ -68,7 +79,7 @@ def main(out: str, *afresh: str) -> None:
     verdicts = measure_defects(Path(out, "defects"), set(defects() if "all" in afresh else afresh))
     save(MAP, verdicts)
     save(FIXES, measure_fixes(Path(out, "fixes"), verdicts))
-    PAGE.write_text(re.sub(r"\| Defect \| 0.*\n(\|.*\n)+", lambda _: map_table(), PAGE.read_text()))
+    PAGE.write_text(re.sub(r"\| Defect \| Affected.*\n(\|.*\n)+", lambda _: map_table(), PAGE.read_text()))
 
 
 if __name__ == "__main__":

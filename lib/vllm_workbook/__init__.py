@@ -34,19 +34,13 @@ __all__ = [
 
 # Imported on first use, so that the command line starts quickly.
 _HOMES = {
-    "AllDifferent": "judging.expectations",
-    "Case": "notebook.case",
-    "Check": "notebook.check",
-    "Engine": "runner.job",
-    "Prefix": "judging.expectations",
-    "Raises": "judging.expectations",
-    "Stalls": "judging.expectations",
-    "WrongAnswer": "judging.expectations",
-    "first_difference": "report.trace",
-    "hunt": "hunting.in_notebook",
-    "invariants": "report.trace",
-    "read_trace": "report.trace",
-    "request": "notebook.models",
+    "judging.expectations": ("AllDifferent", "Prefix", "Raises", "Stalls", "WrongAnswer"),
+    "notebook.case": ("Case",),
+    "notebook.check": ("Check",),
+    "notebook.models": ("request",),
+    "runner.job": ("Engine",),
+    "report.trace": ("first_difference", "invariants", "read_trace"),
+    "hunting.in_notebook": ("hunt",),
 }
 
 
@@ -66,6 +60,7 @@ def load_ipython_extension(shell: Any) -> None:
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f".{_HOMES[name]}", __name__), name)
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f".{home}", __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

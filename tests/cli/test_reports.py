@@ -74,6 +74,7 @@ def hub(tmp_path):
         def do_GET(self):
             asked.append(name := self.path.partition("?")[0].rpartition("/")[2])
             listing = [{"type": "file", "path": each, "size": 1, "oid": "0"} for each in files]
+            listing.append({"type": "file", "path": "model-1.safetensors", "size": 9 * 10**14, "oid": "0"})
             content = listing if "/tree/" in self.path else files.get(name)
             status, code = (200, "") if content else (404, "EntryNotFound")
             if "gated" in self.path:

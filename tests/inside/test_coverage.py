@@ -16,10 +16,15 @@ assert vllm.EngineArgs(model, skip_tokenizer_init=True, max_model_len=128).creat
 
 def documented():
     section = (ROOT / "docs/scripts.md").read_text().partition("## What CPU mode covers")[2].partition("\n## ")[0]
-    header, _, *rows = [
-        [cell.strip() for cell in line.strip("|").split("|")] for line in re.findall(r"^\|.*", section, re.M)
-    ]
-    return {release: {row[0]: row[column] for row in rows} for column, release in enumerate(header) if column}
+    (header, _), _, *rows = [line.strip("| ").split("|") for line in re.findall(r"^\|.*", section, re.M)]
+    return {
+        release: {
+            name: "fails" if release in where else "works"
+            for where, names in rows
+            for name in names.strip().split("; ")
+        }
+        for release in re.findall(r"\d[\d.]+\d", header)
+    }
 
 
 @pytest.mark.parametrize("release", documented())

@@ -9,7 +9,7 @@ from pathlib import Path
 from ..builds.patches import Patch
 from ..catalogue.entries import UPSTREAM
 from ..report.account import account_of, catalogued, headline
-from ..report.cards import brief, environment_rows, templates
+from ..report.cards import brief, environment_rows, render
 from ..results.output import tidy
 from ..results.redact import redact_patch
 from ..results.result import ArmRecord, Rebuild, Result
@@ -59,15 +59,13 @@ def comment(folder: Path, result: Result, clean: Callable[[str], str], notes: li
     }
     room = 20_000  # for each patch and output, and for the table of arms
     while True:
-        text = (
-            templates(__package__)
-            .get_template("pr-comment.md.jinja")
-            .render(
-                arms=[run for run in runs if run.purpose != "round"][: max(2, room // 200)],
-                code=lambda text, room=room: markdown.code(text[: max(room, 400)]),
-                block=lambda text, kind, end=False, room=room: markdown.block(text, kind, max(room, 1000), end),
-                **values,
-            )
+        text = render(
+            "pr-comment.md.jinja",
+            __package__,
+            arms=[run for run in runs if run.purpose != "round"][: max(2, room // 200)],
+            code=lambda text, room=room: markdown.code(text[: max(room, 400)]),
+            block=lambda text, kind, end=False, room=room: markdown.block(text, kind, max(room, 1000), end),
+            **values,
         )
         # GitHub counts characters; counting bytes is safe whichever way it counts them.
         if len(text.encode()) <= GITHUB_LIMIT or room == 0:

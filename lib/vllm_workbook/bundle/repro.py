@@ -10,7 +10,7 @@ from typing import Any
 
 from ..errors import InputError
 from ..judging.runs import TIMEOUT
-from ..report.cards import templates
+from ..report.cards import render
 from ..results.folders import MARK
 from ..results.redact import shield_names
 from ..results.result import Result, ScriptRecord
@@ -55,7 +55,9 @@ def _from_script(
         name: _quoted(shield_names(text, clean) if name.endswith(".py") else text) for name, text in files.items()
     }
     serve = read_serve_line(script.serve, {} if is_confined else os.environ) if script.serve else None
-    return _render("repro_script.py.jinja", script=script, symptom=symptom, files=quoted, serve=serve)
+    return render(
+        "repro_script.py.jinja", __package__, mark=MARK, script=script, symptom=symptom, files=quoted, serve=serve
+    )
 
 
 def _quoted(text: str) -> str:
@@ -90,8 +92,10 @@ def _from_scenario(scenario: Scenario, result: Result) -> str:
             text = text.replace(folder, name)
         return text
 
-    return _render(
+    return render(
         "repro_scenario.py.jinja",
+        __package__,
+        mark=MARK,
         result=result,
         scenario=scenario,
         source=source,
@@ -111,7 +115,3 @@ def _needed_models(scenario: Scenario, mentions: str) -> dict[str, Any]:
             needed[folder] = recipe
             mentions += repr(recipe.arguments)
     return dict(reversed(needed.items()))
-
-
-def _render(template: str, **values: Any) -> str:
-    return templates(__package__).get_template(template).render(mark=MARK, **values)

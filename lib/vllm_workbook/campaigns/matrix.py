@@ -6,7 +6,7 @@ import json
 
 from ..catalogue.release_map import COLUMNS
 from ..pool.pool import Pool
-from ..report.cards import templates
+from ..report.cards import render
 from ..results.redact import redactor
 from ..system.ownership import write_ours
 from ..system.progress import progress
@@ -35,18 +35,15 @@ def write_matrix(grid: Grid, command: str) -> None:
         [COLUMNS, *([*key, cells[key]["verdict"]] for key in keys)]
     )
     devices = sorted({arm.device.upper() for result in grid.results.values() for arm in result.arms})
-    html = (
-        templates()
-        .get_template("matrix.html")
-        .render(
-            names=names,
-            releases=releases,
-            cells=cells,
-            keys=keys,
-            devices=devices,
-            command=clean(command),
-            caveats=caveats,
-        )
+    html = render(
+        "matrix.html",
+        names=names,
+        releases=releases,
+        cells=cells,
+        keys=keys,
+        devices=devices,
+        command=clean(command),
+        caveats=caveats,
     )
     write_ours(grid.out, "matrix.csv", table.getvalue())
     rows = [dict(zip(COLUMNS, [*key, cells[key]["verdict"]], strict=True)) for key in keys]

@@ -1,6 +1,7 @@
 """Runs the trials on a build, a few at a time, each in a fork of a process that has imported vLLM."""
 
-import queue
+import threading
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
@@ -31,19 +32,12 @@ class Report(NamedTuple):
 
 def examine(build: Build, logs: Path, jobs: int, trials: Sequence[Trial] = TRIALS) -> Iterator[Report]:
     """As they end."""
-    runners = [ScriptRunner(Script.read(_SCRIPT, (), logs), warm=True) for _ in range(jobs)]
-    idle: queue.LifoQueue[ScriptRunner] = queue.LifoQueue()
-    for runner in runners:
-        idle.put(runner)
+    runners: dict[int, ScriptRunner] = defaultdict(lambda: ScriptRunner(Script.read(_SCRIPT, (), logs), warm=True))
 
     def attempt(trial: Trial) -> Report:
         if trial.name == HUNT:
             return Report(trial.name, _trouble_with_the_hunt(build))
-        runner = idle.get()
-        try:
-            return Report(trial.name, _trouble_with(trial, runner, build, logs))
-        finally:
-            idle.put(runner)
+        return Report(trial.name, _trouble_with(trial, runners[threading.get_ident()], build, logs))
 
     executor = ThreadPoolExecutor(jobs)
     try:
@@ -51,7 +45,7 @@ def examine(build: Build, logs: Path, jobs: int, trials: Sequence[Trial] = TRIAL
             yield future.result()
     finally:
         executor.shutdown(cancel_futures=True)
-        for runner in runners:
+        for runner in runners.values():
             runner.close()
 
 

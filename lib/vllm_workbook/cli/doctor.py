@@ -72,14 +72,9 @@ def _machine() -> Iterator[tuple[str, bool, str]]:
         yield "System", False, f"{system}; vLLM {newest} cannot be installed: {why}"
     else:
         yield "System", True, system
-    if python_for_builds() == sys.executable:
-        yield "Python", True, f"{platform.python_version()}; builds use it too"
-    else:
-        yield (
-            "Python",
-            True,
-            f"{platform.python_version()}; builds need a final 3.11 to 3.13, which uv finds or fetches",
-        )
+    is_shared = python_for_builds() == sys.executable
+    of_builds = "builds use it too" if is_shared else "builds need a final 3.11 to 3.13, which uv finds or fetches"
+    yield "Python", True, f"{platform.python_version()}; {of_builds}"
     try:
         require_git()
         yield "git", True, "found"

@@ -22,17 +22,12 @@ def answer_for(model: str) -> int:
     on_gpu = survey("auto").kind == "cuda"
     if not known:
         print(f"The table has only the text architectures of vLLM {rows[0]['vllm']}, and this is not among them.")
-        print(
-            f"It may well run. To find out: vllm-workbook check --vllm latest --miniature --serve 'vllm serve {model}'"
-        )
+        print(f"To find out if it runs: vllm-workbook check --vllm latest --miniature --serve 'vllm serve {model}'")
         return 0
     row = max(known, key=lambda row: row["generates"])
-    if row["generates"] == "yes":
-        print(f"A miniature of {row['architecture']} generates on CPU with vLLM {row['vllm']}.")
-    else:
-        print(
-            f"A miniature of {row['architecture']} does not generate on CPU with vLLM {row['vllm']}: {row['why_not']}"
-        )
+    what = "generates" if row["generates"] == "yes" else "does not generate"
+    why = "." if row["generates"] == "yes" else f": {row['why_not']}"
+    print(f"A miniature of {row['architecture']} {what} on CPU with vLLM {row['vllm']}{why}")
     if on_gpu:
         print("This machine has a GPU, which the table does not cover.")
     return int(row["generates"] != "yes" and not on_gpu)

@@ -25,6 +25,7 @@ from ..spec.rendering import chosen
 from ..spec.spec import NOTEBOOK_OPTIONS, Spec
 from ..system.git import require_git
 from ..system.progress import progress
+from .kernel import read_notebook
 
 
 class Patched:
@@ -93,8 +94,6 @@ def notebook_parameters(spec: Spec, defect: Defect) -> dict[str, Any]:
             f"{defect.notebook.name} has no parameter {min(lacking)}, so it cannot be set. Add it to its cell."
         )
     if defect.own_notebook:
-        from .kernel import read_notebook
-
         read_notebook(defect.own_notebook)
     parameters = {name: parse(name, types[name][0], text) for name, text in spec.parameters.items()}
     if spec.is_bundled:

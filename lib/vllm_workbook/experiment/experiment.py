@@ -79,8 +79,7 @@ class Experiment:
         if confinement:
             self.result.environment["Confinement"] = CONFINED
         self.result.build = self.stock.name
-        self._note_gains("Gained packages", self.stock)
-        self._note_not_built("Compiled code that did not run", self.source)
+        self._note_differences(self.stock, self.source)
         self._unbuilt_fix = ""
         self._builds = [(self.stock, self.source)]
         keep_builds(self.records, self._builds)
@@ -104,8 +103,7 @@ class Experiment:
         if self.device.kind == "cuda" and other.python != self.stock.python:
             self._choose_device("cuda", other, "logs/gpu-trial-fixed.log", most_gpus=None)
         self.result.environment["Fixed build"] = f"{other.label}: {other.origin}"
-        self._note_gains("Gained packages of the fixed build", other)
-        self._note_not_built("Compiled code of the fixed build that did not run", source)
+        self._note_differences(other, source, " of the fixed build")
         if isinstance(source, Checkout) and isinstance(self.source, Checkout):
             has_run = self.device.kind == "cuda" and source.extensions and self.source.extensions
             self._unbuilt_fix = "" if has_run else differing(self.source.compiled, source.compiled)
@@ -120,8 +118,8 @@ class Experiment:
             self._forget_fix()
             fix.apply(patches)
             self.records.keep_patches(fix.applied)
-            result.changes = fix.changes
             if fix.comparison:
+                result.changes = fix.comparison.record
                 self._warn(caveats_of(fix.comparison.fixed))
             if notes := fix.misfit or "; ".join(fix.comparison.fixed.notes if fix.comparison else ()):
                 result.environment["Patch notes"] = notes
@@ -136,7 +134,7 @@ class Experiment:
     ) -> tuple[ArmRecord, Run]:
         """One judged run, which counts once it is added. Runs with the same `number` share a hash seed."""
         log, device = self.records.new_log(f"{role} {label}"), subject.device_within(self.device)
-        trace = self.records.new_trace(log) if traced else None
+        trace = make_room(self.folder, f"logs/{log.stem}.trace.jsonl") if traced else None
         self._first_run = self._first_run or file_clock()
         written = build.confinement.shared / trace.name if trace and build.confinement else trace
         read_before = set(self.records.untracked_read)
@@ -269,10 +267,10 @@ class Experiment:
 
     def _share_builds(self) -> None:
         keep_builds(self.records, self._builds)
-        if self.fix.other and (changes := self.fix.changes):
+        if self.fix.other and self.fix.comparison:
             unread = (self.stock.untracked | self.fix.other.untracked) - self.records.untracked_read
-            lines = [line for line in changes.lines if line.file not in unread]
-            self.result.changes = changes.model_copy(update={"lines": lines})
+            lines = [line for line in self.fix.comparison.record.lines if line.file not in unread]
+            self.result.changes = self.fix.comparison.record.model_copy(update={"lines": lines})
 
     def _forget_fix(self) -> None:
         result = self.result
@@ -288,13 +286,13 @@ class Experiment:
         finally:
             mark_ours(self.folder, log)
 
-    def _note_gains(self, row: str, build: Build) -> None:
-        if build.requirements:
-            self.result.environment[row] = ", ".join(build.requirements)
-
-    def _note_not_built(self, row: str, source: Source) -> None:
-        if isinstance(source, Checkout) and (files := source.not_built()):
-            self.result.environment[row] = files
+    def _note_differences(self, build: Build, source: Source, whose: str = "") -> None:
+        not_built = source.not_built() if isinstance(source, Checkout) else ""
+        rows = {
+            f"Gained packages{whose}": ", ".join(build.requirements),
+            f"Compiled code{whose} that did not run": not_built,
+        }
+        self.result.environment |= {row: text for row, text in rows.items() if text}
 
     def _warn(self, caveats: list[str]) -> None:
         for caveat in caveats:

@@ -10,7 +10,6 @@ from ..builds.edits import Edits
 from ..builds.patches import Patch, read_patch
 from ..catalogue.entries import Defect
 from ..errors import InputError
-from ..results.result import Changes
 from ..system.ownership import write_ours
 from .changes import Comparison, compare
 
@@ -45,10 +44,6 @@ class Fix:
     @property
     def is_edited(self) -> bool:
         return bool(self._edits and self._edits.patch())
-
-    @property
-    def changes(self) -> Changes | None:
-        return self.comparison.record if self.comparison else None
 
     @property
     def why_none(self) -> str:

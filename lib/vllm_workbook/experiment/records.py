@@ -41,9 +41,6 @@ class Records:
         slug = re.sub(r"[^a-z0-9]+", "-", label.lower()).strip("-")[:60]
         return make_room(self.folder, f"logs/{next(self._numbers):02}-{slug}.log")
 
-    def new_trace(self, log: Path) -> Path:
-        return make_room(self.folder, f"logs/{log.stem}.trace.jsonl")
-
     def keep_log(self, log: Path) -> str:
         """Take the user's secrets out of it, and give its name in the folder."""
         text = log.read_bytes().decode(errors="surrogateescape") if log.exists() else ""

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..builds.build import Build
 from ..inside.hunt.drawing import SETTINGS
-from ..report.cards import templates
+from ..report.cards import render
 from ..results.hunt import PAGE, Hunt
 from ..results.redact import redactor
 from ..system.ownership import write_ours
@@ -19,18 +19,13 @@ def write_hunt(out: Path, hunt: Hunt, covered: Covered, build: Build) -> None:
     for finding in shared.findings:
         finding.detail = clean(finding.detail)
     shared.save(out)
-    page = (
-        templates()
-        .get_template("hunt.html")
-        .render(
-            hunt=shared,
-            has_page=lambda finding: (out / finding.folder / "report.html").exists(),
-            settings=[(name, values, hunt.tried.get(name, 0)) for name, (_, values) in SETTINGS.items()],
-            features=sorted((name, count) for name, count in hunt.tried.items() if name not in SETTINGS),
-            files=[
-                _file(build, name, covered) for name in sorted(covered.lines, key=lambda name: "/sched/" not in name)
-            ],
-        )
+    page = render(
+        "hunt.html",
+        hunt=shared,
+        has_page=lambda finding: (out / finding.folder / "report.html").exists(),
+        settings=[(name, values, hunt.tried.get(name, 0)) for name, (_, values) in SETTINGS.items()],
+        features=sorted((name, count) for name, count in hunt.tried.items() if name not in SETTINGS),
+        files=[_file(build, name, covered) for name in sorted(covered.lines, key=lambda name: "/sched/" not in name)],
     )
     write_ours(out, PAGE, page)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..inside.hunt.models import MODELS
 from ..inside.hunt.workloads import VOCABULARY, Request, Workload, turn_lengths
-from ..report.cards import templates
+from ..report.cards import render
 from ..results.folders import MARK
 from .examples import Example
 
@@ -22,23 +22,21 @@ def script_for(example: Example, label: str) -> str:
     uses["adapter"] = "max_loras" in example.workload.settings
     model = MODELS[example.workload.model]
     options = " ".join(f"{name}={_literal(value).replace(' ', '')}," for name, value in model.config.items())
-    return (
-        templates(__package__)
-        .get_template("repro.py.jinja")
-        .render(
-            mark=MARK,
-            example=example,
-            label=label.replace("\\", "/").replace('"', "'"),  # a patch's name goes into the docstring
-            control=control,
-            calls={name: _call(name, workload, example) for name, workload in workloads.items()},
-            uses=uses,
-            last_input=max(map(_last_input, workloads.values())),
-            model=model,
-            model_options=textwrap.wrap(options, 108),
-            without_checkpoints="state" in model.layers and not model.checkpoints,
-            vocabulary=VOCABULARY,
-            literal=_literal,
-        )
+    return render(
+        "repro.py.jinja",
+        __package__,
+        mark=MARK,
+        example=example,
+        label=label.replace("\\", "/").replace('"', "'"),  # a patch's name goes into the docstring
+        control=control,
+        calls={name: _call(name, workload, example) for name, workload in workloads.items()},
+        uses=uses,
+        last_input=max(map(_last_input, workloads.values())),
+        model=model,
+        model_options=textwrap.wrap(options, 108),
+        without_checkpoints="state" in model.layers and not model.checkpoints,
+        vocabulary=VOCABULARY,
+        literal=_literal,
     )
 
 

@@ -127,9 +127,7 @@ class Case:
             scenario: A function that imports vLLM and returns JSON data. It runs in a fresh process of the build.
             arguments: What to call it with: JSON data, or an `Engine`.
             expect: What a healthy vLLM returns: JSON data, an earlier arm, a `Prefix` or `AllDifferent()`.
-            options: `label` names the arm, `env` gives it variables, and `packages` adds packages.
-                `level` is "engine" or "component". `symptom` and `trace` override the case's.
-                `depth="full"` skips the arm at quick depth.
+            options: As for `stock`.
         """
         return self._arm("control", scenario, arguments, expect, options)
 
@@ -153,9 +151,7 @@ class Case:
             scenario: A function that imports vLLM and returns JSON data. It runs in a fresh process of the build.
             arguments: What to call it with: JSON data, or an `Engine`.
             expect: What a healthy vLLM returns: JSON data, an earlier arm, a `Prefix` or `AllDifferent()`.
-            options: `label` names the arm, `env` gives it variables, and `packages` adds packages.
-                `level` is "engine" or "component". `symptom` and `trace` override the case's.
-                `depth="full"` skips the arm at quick depth.
+            options: As for `stock`.
         """
         return self._arm("fixed", scenario, arguments, expect, options)
 

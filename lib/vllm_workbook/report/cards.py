@@ -67,6 +67,10 @@ def templates(package: str = __package__) -> jinja2.Environment:
     return environment
 
 
+def render(template: str, package: str = __package__, /, **values: Any) -> str:
+    return templates(package).get_template(template).render(**values)
+
+
 def part(name: str, *arguments: Any) -> str:
     return str(getattr(templates().get_template("parts.html").module, name)(*arguments)).strip()
 

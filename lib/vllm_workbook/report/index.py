@@ -5,7 +5,7 @@ from pathlib import Path
 from ..results.redact import redact_tree, redactor
 from ..results.summary import PAGE, Entry, caveats_in, save_summary
 from ..system.ownership import write_ours
-from .cards import templates
+from .cards import render
 
 
 def write_index(out: Path, entries: list[Entry]) -> None:
@@ -17,4 +17,4 @@ def write_index(out: Path, entries: list[Entry]) -> None:
 
 
 def index_html(entries: list[Entry]) -> str:
-    return templates().get_template("index.html").render(entries=entries, caveats=caveats_in(entries))
+    return render("index.html", entries=entries, caveats=caveats_in(entries))

@@ -14,7 +14,7 @@ from ..results.result import Result
 from ..results.secrets import redactor_for
 from ..system.ownership import write_ours
 from .account import account_of, catalogued
-from .cards import environment_rows, templates
+from .cards import environment_rows, render
 from .reach import marked_fix
 
 # The page travels alone, so the notebook's neighbours are not there.
@@ -33,26 +33,22 @@ def page_html(folder: Path) -> str:
     logs = [arm.read_log(folder) for arm in stored.arms + stored.rechecks + stored.extras]
     body = _notebook_html(folder / "notebook.ipynb", clean, with_defaults=result.script is None)
     account, entry = account_of(folder, stored), catalogued(stored)
-    page = (
-        templates()
-        .get_template("page.html")
-        .render(
-            result=result,
-            body=body,
-            cause=clean(account.cause),
-            remedy=clean(account.remedy),
-            upstream=UPSTREAM,
-            upstream_fixes=entry.fixes if entry else [],
-            command=result.command,
-            highlighting=HtmlFormatter().get_style_defs(".highlight").replace("background: #f8f8f8;", ""),
-            on_cpu=any(arm.stand_ins for arm in result.arms),
-            # A notebook that ran to its end has shown the environment itself.
-            environment=None if ">Stand-ins</th>" in body else environment_rows(result),
-            logs=zip(result.arms + result.rechecks + result.extras, map(clean, map(_shortened, logs)), strict=True),
-            marked=marked_fix(result),
-        )
+    return render(
+        "page.html",
+        result=result,
+        body=body,
+        cause=clean(account.cause),
+        remedy=clean(account.remedy),
+        upstream=UPSTREAM,
+        upstream_fixes=entry.fixes if entry else [],
+        command=result.command,
+        highlighting=HtmlFormatter().get_style_defs(".highlight").replace("background: #f8f8f8;", ""),
+        on_cpu=any(arm.stand_ins for arm in result.arms),
+        # A notebook that ran to its end has shown the environment itself.
+        environment=None if ">Stand-ins</th>" in body else environment_rows(result),
+        logs=zip(result.arms + result.rechecks + result.extras, map(clean, map(_shortened, logs)), strict=True),
+        marked=marked_fix(result),
     )
-    return page
 
 
 def _notebook_html(path: Path, clean: Callable[[str], str], with_defaults: bool) -> str:

@@ -32,11 +32,8 @@ _claimed: set[Path] = set()
 def reserve(wanted: Path) -> Path:
     """Take `wanted`, or `wanted-2` and so on while other runs hold it, for as long as this process lives."""
     wanted = wanted.expanduser().resolve()
-    try:
-        candidates = (wanted if n == 1 else wanted.with_name(f"{wanted.name}-{n}") for n in itertools.count(1))
-        folder = next(candidate for candidate in candidates if _lock(candidate))
-    except OSError as error:
-        raise InputError(f"Cannot write results to {wanted}: {error.strerror}.") from None
+    candidates = (wanted if n == 1 else wanted.with_name(f"{wanted.name}-{n}") for n in itertools.count(1))
+    folder = next(candidate for candidate in candidates if _lock(candidate))
     leftovers = _leftovers(folder)
     if (folder / "summary.json").exists():  # the archive of a run of several defects is ours too
         leftovers = [path for path in leftovers if path.name != "evidence.zip"]
@@ -48,11 +45,8 @@ def reserve(wanted: Path) -> Path:
 def take_alone(wanted: Path) -> Path:
     """For a run that resumes from its folder, and so cannot move to another."""
     wanted = wanted.expanduser().resolve()
-    try:
-        if not _lock(wanted):
-            raise InputError(f"Another run is writing to {wanted}. Wait for it, or choose another --out.")
-    except OSError as error:
-        raise InputError(f"Cannot write results to {wanted}: {error.strerror}.") from None
+    if not _lock(wanted):
+        raise InputError(f"Another run is writing to {wanted}. Wait for it, or choose another --out.")
     return wanted
 
 
@@ -88,9 +82,10 @@ def _holds_a_result(folder: Path) -> bool:
 def _lock(folder: Path) -> bool:
     if folder.is_file():
         raise InputError(f"Cannot write results to {folder}: it is a file, not a folder.")
-    folder.mkdir(parents=True, exist_ok=True)
-    if folder not in _claimed:
-        if take(folder, wait=False) is None:
-            return False
-        _claimed.add(folder)
-    return True
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if folder in _claimed or take(folder, wait=False) is not None:
+            _claimed.add(folder)
+    except OSError as error:
+        raise InputError(f"Cannot write results to {folder}: {error.strerror}.") from None
+    return folder in _claimed

@@ -25,5 +25,5 @@ class Scenario(BaseModel):
     engines: list[int]  # which arguments are engine arguments
     env: dict[str, str]
     expected: str  # a Python expression
-    follows_gpu_defaults: bool = False  # the first release turned async scheduling off unasked
+    follows_gpu_defaults: bool = False  # the oldest results ran with async scheduling off
     models: dict[str, Recipe]  # by the folder that the arguments name, in the order of making

@@ -37,7 +37,7 @@ def open_result(folder: Path) -> Result:
 
 
 def script_files(folder: Path, result: Result) -> list[str]:
-    """The script and its neighbours. The first release kept no list of them."""
+    """The script and its neighbours. The oldest results have no list of them."""
     if result.files:
         return sorted(name for name in result.files if name.startswith("script/"))
     paths = [path for path in (folder / "script").rglob("*") if path.is_file() and not path.is_symlink()]

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from xml.etree import ElementTree
 
-from ...report.cards import templates
+from ...report.cards import render
 from ...results.redact import redact_tree, redactor
 from ...system.ownership import write_ours
 from .findings import Audit
@@ -15,7 +15,7 @@ _NOT_XML = re.compile(r"[^\t\n\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 def write_audit(out: Path, audit: Audit) -> None:
     shared = Audit.model_validate(redact_tree(audit.model_dump(), redactor(out)))
-    page = templates().get_template("audit.html").render(audit=shared)
+    page = render("audit.html", audit=shared)
     for name, text in zip(FILES, (shared.model_dump_json(indent=1) + "\n", page, _junit(shared)), strict=True):
         write_ours(out, name, text)
 
