@@ -11,8 +11,8 @@ from vllm_workbook.builds.patches import read_patch
 from vllm_workbook.catalogue.entries import defects
 from vllm_workbook.inside import settings
 from vllm_workbook.inside.events import EngineStart
-from vllm_workbook.judging.blame import Question
-from vllm_workbook.judging.runs import judge_run
+from vllm_workbook.judging.question import Question
+from vllm_workbook.judging.rules import facts_of, findings
 from vllm_workbook.report.arm import Arm
 from vllm_workbook.runner.devices import Device
 from vllm_workbook.runner.job import Job
@@ -47,7 +47,7 @@ def test_controls_are_healthy_stock_has_the_symptom_and_the_fix_cures_it(name, t
         values[label] = ran.value
         assert {start.device for start in ran.all(EngineStart)} <= {"cuda"}
         expected = values[arm.expected.label] if isinstance(arm.expected, Arm) else arm.expected
-        return judge_run(ran, log.read_text(), Question(False, arm.symptom, expected, "cuda"))
+        return findings(facts_of(ran, log.read_text(), Question(False, arm.symptom, expected, "cuda")))[0]
 
     arms = arms_of(defect, with_appendix=False)
     assert {arm.role for arm in arms.values()} == {"control", "stock"}

@@ -4,11 +4,14 @@ On 0.30.0, two adapters with one name and two ids are equal. Most cases load tha
 beside the script, which spares them the import of torch.
 """
 
+import os
 import textwrap
 from dataclasses import dataclass, field
+from unittest import mock
 
 from tests.support import build_of, edit
 from vllm_workbook import Check
+from vllm_workbook.results.result import Result
 
 RELEASE = "0.30.0"
 LOADER = """\
@@ -35,6 +38,14 @@ PATCHES = {
     "new option": ("    load_inplace: bool = False\n", "    load_inplace: bool = False\n    strict: bool = False\n"),
     "deletion": (EQUALITY, ""),
     "exit": (EQUALITY, "        raise SystemExit\n"),
+    "refusal": (EQUALITY, '        raise ValueError("Two adapters may not share a name. Give each its own.")\n'),
+    "slip": (BY_NAME, " and self.lora_int_id == value.lora_id\n"),
+    "hidden typo": (
+        EQUALITY,
+        "        try:\n            return self.lora_int_id == other.lora_int_id\n"
+        "        except Exception:\n            return False\n",
+    ),
+    "half": (BY_NAME, " and self.lora_name == value.lora_name != 'pet'\n"),
     "broken": (BY_NAME, " and (\n"),
 }
 
@@ -53,16 +64,26 @@ class Script:
     def holds_for(self, verdict, cause, reason):
         assert (cause or verdict) == self.right, reason
         assert self.words in reason
-        assert (verdict == "inconclusive") == (" Next: " in reason)
+        assert verdict != "inconclusive" or " Next: " in reason
+
+    def result_in(self, folder):
+        (out := folder / "out").mkdir()
+        with mock.patch.dict(os.environ, VLLM_WORKBOOK_RESULT=str(out)):
+            self.check_in(folder)
+        return Result.load(out)
+
+    @property
+    def text(self):
+        return IMPORTS + textwrap.dedent(self.body)
 
     def check_in(self, folder):
-        """The caller points VLLM_WORKBOOK_RESULT at a folder for the result."""
         (folder / "lora.py").write_text(LOADER)
-        (folder / self.file).write_text(IMPORTS + textwrap.dedent(self.body))
+        (folder / self.file).write_text(self.text)
         patches = [folder / "fix.patch"] if self.patch else []
         for path in patches:
             path.write_text(edit(build_of(RELEASE).package / "lora/request.py", *PATCHES[self.patch]))
         check = Check(self.file, vllm=RELEASE, cwd=folder, patches=patches, device="cpu", **self.options)
+        check.control()
         check.stock()
         check.fixed()
         check.verdict()
@@ -263,24 +284,25 @@ MISTAKES = [
     Script("fails every other time", "too-few-runs", ONCE.replace("> 1", "% 2 == 0"), "elsewhere"),
     Script(
         "compares with the last run",
-        "no-reversal",
+        "fix-failed",
         "want = os.path.exists('golden') and open('golden').read()\nprint(end='pet', file=open('golden', 'w'))\n"
         "distinct()\nassert LoRARequest('pet', 1, '/a').name == want",
         "no cure",
     ),
     Script(
-        "keeps its outputs",
+        "keeps its outputs where no copy is made",
         "shared-file",
-        "os.path.exists('kept') or print(distinct(), file=open('kept', 'w'))\nassert int(open('kept').read()) == 2",
+        "kept = 'out/kept'\nos.path.exists(kept) or print(distinct(), file=open(kept, 'w'))\n"
+        "assert int(open(kept).read()) == 2",
         "good",
         words="kept",
     ),
     Script("race, too few runs", "too-few-runs", EVERY % 2, "good", {"repeat": 4}, "10 more runs"),
     Script("flaky without vllm", "not-called", "sys.exit(1)", "comment"),
     Script("never called", "not-called", f"def main():\n    {BASE}"),
-    Script("checks never called", "left-out", f"distinct()\ndef main():\n    {BASE}", words="none of its asserts"),
+    Script("checks never called", "left-out", f"distinct()\ndef main():\n    {BASE}", words="none of its checks"),
     Script("checks nothing", "not-reproduced", "print(distinct())", words="checks nothing. Add an assert, or name"),
-    Script("swallows it", "not-reproduced", CAUGHT % "traceback.print_exc()" + "assert 1 + 1", words="--symptom"),
+    Script("swallows it", "left-out", CAUGHT % "traceback.print_exc()" + "assert 1 + 1", words="--symptom"),
     Script("other symptom", "other-failure", BASE, "good", {"symptom": "KeyError"}),
     Script("new option", "interface", "LoRARequest('pet', 1, '/a', strict=True)", "new option"),
     Script("new attribute", "interface", "LoRARequest('pet', 1, '/a').strict", "new option"),
@@ -331,25 +353,23 @@ MISTAKES = [
     ),
     Script(
         "gathers its failures",
-        "left-out",
+        "swallowed",
         f"import asyncio\nasync def work():\n    {BASE}async def main():\n"
         "    await asyncio.gather(work(), return_exceptions=True)\nasyncio.run(main())",
-        words="swallowed",
     ),
     Script(
         "doctest",
-        "left-out",
+        "swallowed",
         'import doctest\ndef f():\n    """\n    >>> distinct()\n    2\n    """\ndoctest.testmod()',
     ),
     Script(
         "pipe hides a status",
-        "left-out",
+        "swallowed",
         "if sys.argv[1:]:\n    sys.exit(distinct())\n"
         "subprocess.run(f'{sys.executable} {__file__} child | cat', shell=True, check=True)",
-        words="a child exited",
     ),
     Script("256 failures", "reproduced", "sys.exit(256 * distinct())"),
-    Script("empty loop", "left-out", f"assert distinct()\nfor _ in []:\n    {BASE}", words="loop was empty"),
+    Script("empty loop", "left-out", f"assert distinct()\nfor _ in []:\n    {BASE}", words="nothing to check"),
     Script("fix exits", "less-was-tried", BASE, "exit"),
     Script("fix exits after a check", "less-was-tried", f"assert LoRARequest\n{BASE}", "exit"),
     Script("asserts a tuple", "left-out", "assert (distinct() == 2, 'merged')", words="always true"),

@@ -3,28 +3,29 @@
 python -m tests.judging.recording [NAME...]
 """
 
-import dataclasses
 import json
-import os
 import re
 import sys
 import tempfile
 from pathlib import Path
 from unittest import mock
 
-from tests.judging import cases, report_cases
+from tests.judging import cases, path_cases, report_cases
 from tests.support import ROOT
 from vllm_workbook.experiment import experiment
-from vllm_workbook.judging.arms import compare_with_canary, judge_arm, settle
-from vllm_workbook.judging.blame import Question
+from vllm_workbook.judging import expectations
+from vllm_workbook.judging.arms import judge_arm, settle
+from vllm_workbook.judging.question import Question
 from vllm_workbook.judging.verdict import decide
 from vllm_workbook.results.redact import redact_tree, redactor
 from vllm_workbook.results.result import ArmRecord, Result
 from vllm_workbook.results.run import Run
+from vllm_workbook.spec.spec import Spec
 
-CASES = cases.CASES | report_cases.REPORTS
+CASES = cases.CASES | path_cases.CASES | report_cases.REPORTS
 # What is known of an arm before it is judged.
-GIVEN = {"role", "label", "purpose", "code", "job", "inputs", "device", "vllm", "seconds", "miniatures"}
+GIVEN = {"role", "label", "purpose", "code", "job", "inputs", "device", "vllm", "seconds", "miniatures", "refused"}
+AS_CODE = ("symptom", "expected", "patched", "options")
 
 
 def file_of(case):
@@ -35,40 +36,40 @@ def record(case):
     shown = {}
 
     def spy(arm, run, log, question):
-        asked = dataclasses.asdict(question) | {"patched": sorted(question.patched)}
+        asked = vars(question) | {name: repr(getattr(question, name)) for name in AS_CODE}
         short_log = re.sub(r"x{100,}", "x", log)
         shown[arm.log] = {"run": run.model_dump(exclude_defaults=True), "log": short_log, "question": asked}
         judge_arm(arm, run, log, question)
 
     with tempfile.TemporaryDirectory() as scratch, mock.patch.object(experiment, "judge_arm", spy):
-        (out := Path(scratch, "out")).mkdir()
-        os.environ["VLLM_WORKBOOK_RESULT"] = str(out)
-        case.check_in(Path(scratch))
-        result = Result.load(out)
-    arms = [{"arm": arm.model_dump(include=GIVEN)} | shown[arm.log] for arm in result.arms + result.rechecks]
+        result = case.result_in(Path(scratch))
+    runs = result.arms + result.rechecks
+    arms = [{"arm": arm.model_dump(include=GIVEN)} | shown[arm.log] for arm in runs if not is_idle(arm, result)]
     stored = {"result": result.model_dump(include={"defect", "script", "changes"}), "arms": arms}
     clean = redactor(Path(scratch), ROOT, Path(sys.base_prefix))
     file_of(case).write_text(json.dumps(redact_tree(stored, clean), separators=(",", ":")) + "\n")
     return result
 
 
+def is_idle(arm, result):
+    """A further round that only agreed with the verdict."""
+    return arm.purpose == "round" and result.verdict == "fix-confirmed"
+
+
 def replay(case):
     stored = json.loads(file_of(case).read_text())
-    result, runs = Result(**stored["result"]), []
+    result = Result(**stored["result"], spec=Spec(regression=case.options.get("regression", False)))
     for each in stored["arms"]:
         arm, run = ArmRecord(outcome="could-not-run", detail="", **each["arm"]), Run(**each["run"])
-        judge_arm(arm, run, each["log"], Question(**each["question"]))
+        asked = each["question"] | {name: eval(each["question"][name], dict(vars(expectations))) for name in AS_CODE}
+        judge_arm(arm, run, each["log"], Question(**asked))
         (result.rechecks if arm.purpose else result.arms).append(arm)
-        runs.append(run)
-    for canary in (arm for arm in result.rechecks if arm.purpose == "canary"):
-        for arm in result.arms:
-            compare_with_canary(arm, canary)
     settle(result.arms + result.rechecks, case.options.get("timeout", 600))
-    return decide(result, fix_in_play=bool(case.patch))
+    return decide(result, fix_in_play=bool(case.patch)), result
 
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or CASES:
         found = record(CASES[name])
         is_right = (found.cause or found.verdict) == CASES[name].right and CASES[name].words in found.reason
-        print(name, "is right" if is_right else f"is WRONG: {found.verdict}: {found.reason}", flush=True)
+        print(name, "is right" if is_right else f"is WRONG: {found.verdict}, {found.cause}: {found.reason}", flush=True)

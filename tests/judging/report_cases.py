@@ -4,9 +4,9 @@ import json
 import textwrap
 from dataclasses import dataclass
 
-from tests.judging.cases import LOADER, PATCHES, RELEASE, Script
+from tests.judging.cases import ENGINE, LOADER, PATCHES, RELEASE, Script
 from tests.support import build_of, edit
-from vllm_workbook import Check
+from vllm_workbook import Case, Check, Stalls, WrongAnswer
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,38 @@ class Report(Script):
         check.verdict()
 
 
-SERVE = "vllm serve HuggingFaceTB/SmolLM2-135M-Instruct --max-model-len 256"
+@dataclass(frozen=True)
+class Scenario(Script):
+    """`body` is a function, which takes whether to pull the trigger, and returns whether all is well."""
+
+    def check_in(self, folder):
+        case = Case("own", title=self.name, vllm=RELEASE, device="cpu", **self.options)
+        case.control(self.body, False, expect=True)
+        case.stock(self.body, True, expect=True)
+        case.verdict()
+
+
+def tells_adapters_apart(with_one_name):
+    from vllm.lora.request import LoRARequest
+
+    return LoRARequest("pet", 1, "/cat") != LoRARequest("pet" if with_one_name else "toy", 2, "/dog")
+
+
+def serves_a_prompt(is_long):
+    import tempfile
+
+    from transformers import LlamaConfig
+
+    from vllm_workbook.inside import drive, start_weightless
+
+    LlamaConfig(architectures=["LlamaForCausalLM"], num_hidden_layers=1).save_pretrained(model := tempfile.mkdtemp())
+    limits = {"max_model_len": 128, "enable_chunked_prefill": False, "max_num_scheduled_tokens": 32}
+    engine = start_weightless({"model": model, "skip_tokenizer_init": True, "num_gpu_blocks_override": 64} | limits)
+    request = {"name": "a", "prompt": [5] * (33 if is_long else 4), "max_tokens": 2, "step": 0, "priority": 0}
+    return drive(engine, [request])["a"]["finish"] == "length"
+
+
+SERVE = "vllm serve distilbert/distilgpt2 --chat-template '{{ messages[0].content }}' --max-model-len 256"
 HERMES = " --enable-auto-tool-choice --tool-call-parser hermes"
 LLAMA = " --enable-auto-tool-choice --tool-call-parser llama3_json"
 COUNT = "python -c 'import lora; print(lora.distinct())'"
@@ -41,6 +72,46 @@ KILLS_THE_ENGINE = (
     "    def add_request(self, request: Request) -> None:\n",
     "    def add_request(self, request: Request) -> None:\n        assert request.max_tokens != 3, 'planted'\n",
 )
+SCHEDULER = "v1/core/sched/scheduler.py", "        self.vllm_config = vllm_config\n"
+HALF_A_MODEL = ENGINE.replace("skip_tokenizer_init=True, ", "") % ""
+HUGE = """
+import http.server, json, os, threading
+config = {"architectures": ["LlamaForCausalLM"], "model_type": "llama", "num_hidden_layers": 1}
+files = [{"type": "file", "path": path, "size": 10**15, "oid": "0"} for path in ("config.json", "model.safetensors")]
+class Hub(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        content = files if "/tree/" in self.path else config if self.path.endswith("/config.json") else None
+        body = json.dumps(content).encode()
+        self.send_response(200 if content else 404)
+        headers = {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": "a" * 40, "ETag": "1", "Content-Length": len(body)}
+        for header in headers.items():
+            self.send_header(*header)
+        self.end_headers()
+        self.wfile.write(body if self.command == "GET" else b"")
+    do_HEAD = do_GET
+hub = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub)
+threading.Thread(target=hub.serve_forever, daemon=True).start()
+os.environ |= {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HOME": os.environ["TMPDIR"]}
+from vllm import EngineArgs
+EngineArgs("org/huge", skip_tokenizer_init=True, max_model_len=64).create_engine_config()
+"""
+IMPATIENT = f"""
+import os, threading, time
+def start():
+{textwrap.indent(ENGINE % "", "    ")}
+threading.Thread(target=start, daemon=True).start()
+while "STARTING" not in os.environ:
+    time.sleep(0.1)
+assert "STARTED" in os.environ
+"""
+
+
+def planted(file, line, statement):
+    return file, line, f"{line}        {statement}\n"
+
+
+def python(name, right, body, *, fault=(), words="", **options):
+    return Report(name, right, body, options=options, words=words, file="script.py", slow=True, fault=fault)
 
 
 def curl(path="v1/chat/completions", **more):
@@ -64,12 +135,84 @@ _ALL = [
     Report("shell in the wrong folder", "accident", f"{COUNT}\ncd /no/such/folder"),
     Report("shell without its command", "missing-command", f"{COUNT} | no-such-filter", words="no-such-filter"),
     Report("shell that never calls vLLM", "not-called", "test 1 = 2"),
+    Report("shell that goes on", "swallowed", f"{COUNT} | grep 2\necho done"),
+    Report("shell that reads a status", "not-reproduced", f"{COUNT} | grep 2\n[ $? = 1 ]"),
+    Report(
+        "shell over nothing",
+        "less-was-tried",
+        f"for n in $(seq $({COUNT}) 1); do\n[ $n = 2 ] || exit 1\ndone",
+        patch="good",
+    ),
+    Report(
+        "shell whose python swallows",
+        "swallowed",
+        "python - <<'END'\nimport lora\ntry:\n    assert lora.distinct() == 2\nexcept Exception:\n    pass\nEND",
+    ),
+    Report(
+        "shell with half a fix",
+        "less-was-tried",
+        f'n=$({COUNT})\nif [ $n != 3 ]; then echo "FAIL with $n"; fi',
+        patch="good",
+        options={"symptom": "FAIL with 1"},
+    ),
+    Scenario(
+        "scenario with a wrong answer",
+        "reproduced",
+        tells_adapters_apart,
+        options={"symptom": WrongAnswer()},
+        slow=True,
+    ),
+    Scenario("scenario that stalls", "reproduced", serves_a_prompt, options={"symptom": Stalls()}, slow=True),
+    python("half a model", "model-files", HALF_A_MODEL, words="could not be read: for "),
+    python("huge model", "too-large", HUGE),
+    python(
+        "config of no model",
+        "no-miniature",
+        "import vllm\nopen('config.json', 'w').write('{}')\nvllm.LLM('.')",
+        miniature=True,
+    ),
+    python("no engine starts", "no-engine-starts", ENGINE % "", fault=planted(*SCHEDULER, "raise OSError('planted')")),
+    python(
+        "impatient script",
+        "engine-not-ready",
+        IMPATIENT,
+        fault=planted(*SCHEDULER, "import os; os.environ['STARTING'] = '1'; time.sleep(3)"),
+    ),
+    python(
+        "fault in a miniature",
+        "miniature",
+        "import vllm\nvllm.LLM('distilbert/distilgpt2', max_model_len=64).generate('Hello')",
+        fault=(
+            "model_executor/models/gpt2.py",
+            "        qkv, _ = self.c_attn(hidden_states)\n",
+            "        qkv = {}[1]\n",
+        ),
+        miniature=True,
+    ),
+    served(
+        "engine that just exits",
+        "engine-vanished",
+        curl(),
+        fault=planted(*KILLS_THE_ENGINE[:2], "import os; os._exit(0)"),
+    ),
+    served("client that sends nothing", "no-request", "true"),
+    served("reply against the grammar", "reply-refused", curl(structured_outputs={"choice": ["yes"]}), replies=["no"]),
+    served(
+        "server that trips as it starts",
+        "server-not-started",
+        curl(),
+        fault=(
+            "entrypoints/cli/serve.py",
+            "    def cmd(args: argparse.Namespace) -> None:\n",
+            "    def cmd(args):\n        {}[1]\n",
+        ),
+    ),
     Report("client alone", "no-server", "curl -s http://127.0.0.1:1/v1/models", words="--serve"),
     Report(
         "shell with its own server",
         "not-reproduced",
         f"{SERVE} --port 18631 &\nuntil curl -sf localhost:18631/health; do sleep 1; done\n"
-        "curl -s localhost:18631/v1/models | grep SmolLM2\nkill %1",
+        "curl -s localhost:18631/v1/models | grep distilgpt2\nkill %1",
         options={"miniature": True},
         slow=True,
     ),

@@ -1,11 +1,12 @@
 import pytest
 
 from vllm_workbook import AllDifferent, Prefix, Raises, Stalls, WrongAnswer
-from vllm_workbook.inside.events import ChecksFound, Exchanged
+from vllm_workbook.experiment.subjects import _options_in
+from vllm_workbook.inside.events import Exchanged, Outlined, Step
 from vllm_workbook.inside.observe.tracebacks import first_cause
-from vllm_workbook.judging.arms import compare_with_canary, judge_arm, settle
-from vllm_workbook.judging.blame import Question
+from vllm_workbook.judging.arms import judge_arm, settle
 from vllm_workbook.judging.expectations import mismatches
+from vllm_workbook.judging.question import Question
 from vllm_workbook.results.failures import Failure, Frame, Places
 from vllm_workbook.results.result import ArmRecord
 from vllm_workbook.results.run import Run, Sighting
@@ -130,20 +131,12 @@ def test_a_failure_in_the_cpu_backend_counts_if_the_fix_is_there():
     assert judged(raised("AssertionError", GDN), None, is_script=True, patched=patched).outcome == "symptom"
 
 
-@pytest.mark.parametrize(("text", "cause"), [("LLM(old=1)", "interface"), ("LLM()", "vllm-exception")])
+@pytest.mark.parametrize(
+    ("text", "cause"), [("LLM(old=1)", "interface"), ("old = LLM()  # not old=1", "vllm-exception")]
+)
 def test_an_unknown_keyword_is_the_scripts_only_if_the_script_has_it(text, cause):
     run = raised("TypeError", SCENARIO, VLLM, unknown_keyword="old")
-    assert judged(run, None, is_script=True, text=text).cause == cause
-
-
-@pytest.mark.parametrize(
-    ("canary", "cause"),
-    [(raised("OSError", VLLM), "no-engine-starts"), (raised("KeyError", VLLM), "vllm-exception")],
-)
-def test_the_machine_is_blamed_only_if_the_known_good_engine_fails_alike(canary, cause):
-    arm = judged(raised("OSError", VLLM), None, is_script=True)
-    compare_with_canary(arm, judged(canary, None, is_script=True))
-    assert arm.cause == cause
+    assert judged(run, None, is_script=True, options=_options_in([text])).cause == cause
 
 
 @pytest.mark.parametrize(
@@ -233,7 +226,9 @@ def test_a_refusal_of_a_script_s_value_is_no_symptom_unless_named(kind, delibera
 @pytest.mark.parametrize("can_fail", [False, True])
 def test_a_refused_request_that_nothing_checks_was_left_out(can_fail):
     refused = Exchanged(**dict.fromkeys(Exchanged._fields, "") | {"status": 400, "response": '{"message": "Bad n"}'})
-    run = ran("returned", {"Exchanged": [refused], "ChecksFound": [ChecksFound(can_fail=can_fail)]}, value=0)
+    run = ran(
+        "returned", {"Exchanged": [refused], "Outlined": [Outlined([Step("a.py:1:0", can_fail=can_fail)])]}, value=0
+    )
     assert ("Bad n" in "".join(judged(run, None, is_script=True).left_out)) != can_fail
 
 

@@ -1,11 +1,7 @@
-import re
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support import ROOT
-from vllm_workbook.judging.causes import CAUSES, Kind
 from vllm_workbook.judging.chance import fisher
 from vllm_workbook.judging.verdict import decide as decide_on
 from vllm_workbook.judging.verdict import exit_status
@@ -68,6 +64,7 @@ def test_definite_verdicts(arms, fix, verdict):
         ([CONTROL, arm("stock", "healthy", called=False)], "never called vLLM"),
         ([CONTROL, SYMPTOM, arm("fixed", "healthy", lines={})], "without running any line"),
         ([CONTROL, SYMPTOM, arm("fixed", "symptom", "b", job="a")], "expected to give different things"),
+        ([CONTROL, arm("stock", "healthy", job=CONTROL.job)], "same inputs as a control"),
         ([CONTROL, SYMPTOM], "No fixed arm"),
         ([CONTROL, SYMPTOM, arm("fixed", "healthy", "other inputs")], "No fixed arm ran the same"),
         ([CONTROL, SYMPTOM, arm("stock", "symptom", "b"), FIXED], "No fixed arm ran the same"),
@@ -98,12 +95,6 @@ def test_good_arms_are_not_enough(rechecked, verdict, words):
 @pytest.mark.parametrize(("counts", "p"), [((5, 5, 5), 2 / 252), ((7, 20, 20), 0.008316), ((1, 2, 1), 1)])
 def test_fishers_exact_test(counts, p):
     assert fisher(*counts) == pytest.approx(p, rel=1e-3)
-
-
-def test_every_cause_is_documented_and_says_what_to_do_if_it_withholds_a_verdict():
-    section = (ROOT / "docs/verdicts.md").read_text().partition("| Group | Codes |")[2].partition("\n\n")[0]
-    assert set(re.findall("`(.*?)`", section)) == CAUSES.keys()
-    assert all(cause.next_step for cause in CAUSES.values() if cause.kind not in (Kind.HEALTHY, Kind.VLLMS))
 
 
 ARMS = st.builds(

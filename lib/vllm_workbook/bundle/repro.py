@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from ..judging.runs import TIMEOUT
+from ..judging.question import TIMEOUT
 from ..report.cards import render
 from ..results.folders import MARK
 from ..results.redact import shield_names

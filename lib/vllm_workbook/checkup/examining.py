@@ -12,8 +12,8 @@ from ..errors import SetupError
 from ..hunting.rounds import in_build
 from ..inside.events import SeamUsed, TraceFailed
 from ..inside.hunt.jobs import search
-from ..judging.blame import Question
-from ..judging.runs import judge_run
+from ..judging.question import Question
+from ..judging.rules import facts_of, findings
 from ..runner.devices import Device
 from ..runner.run import Setting
 from ..runner.script import ScriptRunner
@@ -53,7 +53,7 @@ def _trouble_with(trial: Trial, runner: ScriptRunner, build: Build, logs: Path) 
     log = logs / f"{trial.name}.log"
     trace = logs / "trace.jsonl" if "trace" in trial.name else None
     ran = runner.run(Setting(build, Device("cpu"), log, _SECONDS_FOR_A_TRIAL, trace), (trial.name,))
-    finding = judge_run(ran, log.read_text(errors="replace"), Question())
+    finding = findings(facts_of(ran, log.read_text(errors="replace"), Question()))[0]
     if untraced := ran.first(TraceFailed):
         return untraced.detail
     if finding.cause != "passed":

@@ -76,6 +76,7 @@ def run(names: tuple[str, ...], everything: bool, scripts: bool, out: Path, jobs
 @click.option("--vllm", required=True, metavar="BUILD", help=BUILD)
 @options.of_a_fix
 @click.option("--fixed", metavar="BUILD", help="Another build to take as the fix.")
+@click.option("--regression", is_flag=True, help="If stock is healthy, find out whether the patch breaks the script.")
 @options.upstream_tests
 @options.of_a_script
 @options.of_any_run

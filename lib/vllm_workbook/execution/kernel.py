@@ -17,7 +17,7 @@ from papermill.parameterize import parameterize_notebook
 from ..catalogue.entries import VERDICT_ONLY
 from ..confining.confinement import UNTRUSTED
 from ..errors import InputError
-from ..judging.causes import with_next_step
+from ..judging.rules import with_next_step
 from ..notebook.templating import KERNEL
 from ..report.stills import keep_stills
 from ..results.folders import RESULT_FOLDER

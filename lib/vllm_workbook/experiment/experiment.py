@@ -20,11 +20,12 @@ from ..catalogue.entries import Defect
 from ..confining.confinement import CONFINED, confinement_unless
 from ..errors import SetupError
 from ..inside.cpu.overrides import DIFFERENCES
-from ..inside.events import TraceFailed
+from ..inside.events import CanaryFailedAlike, TraceFailed
 from ..inside.process.limits import available_cores
-from ..judging.arms import compare_with_canary, judge_arm, may_be_the_symptom, settle
-from ..judging.causes import CAUSES, Kind, with_next_step
+from ..judging.arms import judge_arm, may_be_the_symptom, settle
+from ..judging.causes import Kind
 from ..judging.evidence import Pair
+from ..judging.rules import KINDS, with_next_step
 from ..judging.verdict import Decision, decide
 from ..results.folders import RESULT_FOLDER, claim
 from ..results.result import ArmRecord, Purpose, Result, Role
@@ -142,12 +143,13 @@ class Experiment:
         if trace and written and written != trace and written.is_file():
             shutil.copyfile(written, trace)
         arm = self._judged(role, label, subject, build, ran, log, trace)
+        engine = None if arm.named and self.result.script is None else ran.starting_engine  # a notebook has controls
+        if engine and self._canary_fails_alike(arm, (engine.tensor_size, engine.pipeline_size)):
+            ran.events[CanaryFailedAlike.__name__] = [[]]
+            arm = self._judged(role, label, subject, build, ran, log, trace)
         arm.number = number
         if self.records.untracked_read != read_before:
             self._share_builds()
-        engine = ran.starting_engine
-        if engine and not (arm.named and self.result.script is None):  # a notebook has its controls
-            self._consult_canary(arm, (engine.tensor_size, engine.pipeline_size))
         return arm, ran
 
     def not_run(self, role: Role, label: str, subject: Subject, why: str) -> tuple[ArmRecord, Run]:
@@ -175,8 +177,9 @@ class Experiment:
         if not any(map(is_outdated, result.arms + result.rechecks)):
             self.records.save()
             return
+        # A further run speaks only for the arms that it followed.
+        kept = {arm.inputs for arm in result.arms} - {arm.inputs for arm in result.arms if is_outdated(arm)}
         result.arms = [arm for arm in result.arms if not is_outdated(arm)]
-        kept = {arm.inputs for arm in result.arms}
         result.rechecks = [
             run for run in result.rechecks if run.purpose == "canary" or (run.inputs in kept and not is_outdated(run))
         ]
@@ -252,9 +255,9 @@ class Experiment:
             return self.fix.differing
         return frozenset(diff.name for patch in self.fix.patches() for diff in patch.files)
 
-    def _consult_canary(self, arm: ArmRecord, sizes: tuple[int, ...]) -> None:
-        if CAUSES[arm.cause].kind not in (Kind.VLLMS, Kind.UNPROVEN):
-            return
+    def _canary_fails_alike(self, arm: ArmRecord, sizes: tuple[int, ...]) -> bool:
+        if KINDS[arm.cause] not in (Kind.VLLMS, Kind.UNPROVEN):
+            return False
         if sizes not in self._canaries:
             with tempfile.TemporaryDirectory(prefix="vllm-workbook-") as scratch:
                 subject, log = canary(sizes, Path(scratch)), self.records.new_log("known-good engine")
@@ -263,7 +266,7 @@ class Experiment:
             record.purpose = "canary"
             self.result.rechecks.append(record)
             self._canaries[sizes] = record
-        compare_with_canary(arm, self._canaries[sizes])
+        return self._canaries[sizes].cause != "passed" and self._canaries[sizes].signature == arm.signature
 
     def _share_builds(self) -> None:
         keep_builds(self.records, self._builds)

@@ -17,7 +17,7 @@ from ..inside.events import (
     TraceFailed,
     UntrackedRead,
 )
-from ..judging.causes import with_next_step
+from ..judging.rules import with_next_step
 from ..judging.verdict import Decision
 from ..results.portable import portable
 from ..results.redact import hide_own_secrets, redact_tree, redactor

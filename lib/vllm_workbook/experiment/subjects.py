@@ -1,15 +1,17 @@
 """The two things that an experiment can run: a notebook's scenario, and a user's script."""
 
+import ast
 import hashlib
 import json
+import re
 from dataclasses import dataclass, replace
 from typing import Any
 
 from ..builds.build import Build
 from ..inside import settings
 from ..inside.events import EngineStart
-from ..judging.blame import Question
 from ..judging.expectations import ANYTHING, Symptom
+from ..judging.question import Question
 from ..results.result import Level
 from ..results.run import Run
 from ..runner.devices import Device
@@ -22,6 +24,21 @@ from ..runner.source import Script
 
 def _digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+def _options_in(texts: list[str]) -> frozenset[str]:
+    """The words that could reach vLLM as keywords. Comments, docstrings and names cannot."""
+    words: list[str] = []
+    for text in texts:
+        try:
+            nodes = list(ast.walk(ast.parse(text)))
+        except (SyntaxError, ValueError):
+            words.append(re.sub(r"(?m)(^|\s)#.*", "", text))
+            continue
+        asides = [node.value for node in nodes if isinstance(node, ast.Expr)]
+        words += [node.arg or "" for node in nodes if isinstance(node, ast.keyword)]
+        words += [str(node.value) for node in nodes if isinstance(node, ast.Constant) and node not in asides]
+    return frozenset(re.findall(r"\w+", " ".join(words)))
 
 
 @dataclass(frozen=True)
@@ -48,8 +65,8 @@ class ScenarioSubject:
         return device.narrowed_to(self.job.gpus_needed)
 
     def question(self, device: Device, patched: frozenset[str]) -> Question:
-        text = self.job.source + json.dumps(self.job.arguments)
-        return Question(False, self.symptom, self.expected, device.kind, patched, text)
+        options = _options_in([self.job.source, json.dumps(self.job.arguments)])
+        return Question(False, self.symptom, self.expected, device.kind, patched, options)
 
     def run(self, setting: Setting) -> Run:
         return run_job(self.job, setting)
@@ -85,8 +102,8 @@ class ScriptSubject:
 
     def question(self, device: Device, patched: frozenset[str]) -> Question:
         script = self.script
-        text = " ".join([script.text, *script.arguments, *self.runner.neighbours().values()])
-        question = Question(True, self.symptom, None, device.kind, patched, text, script.is_shell)
+        options = _options_in([script.text, repr(script.arguments), *self.runner.neighbours().values()])
+        question = Question(True, self.symptom, None, device.kind, patched, options, script.is_shell)
         if script.staging.serve:
             question = replace(question, server="with a client" if script.has_client else "alone")
         return replace(question, has_replies=bool(script.staging.replies))

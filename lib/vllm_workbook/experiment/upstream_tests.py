@@ -8,8 +8,8 @@ from ..builds.build import Build
 from ..builds.sources import Source
 from ..builds.upstream_tree import lay_tests
 from ..inside.events import TestEnded, TestRaised, TestStarted
-from ..judging.blame import Question, blame
-from ..judging.causes import CAUSES
+from ..judging.question import Question
+from ..judging.rules import CAUSES, blame
 from ..judging.upstream import Results, compare
 from ..results.failures import Failure
 from ..results.result import Role, UpstreamRecord
@@ -21,8 +21,8 @@ from ..runner.staging import Staging
 from .experiment import Experiment
 from .locating import TEST_PACKAGES
 
-_EXCUSES = ("cpu-mode", "needs-gpu", "machine", "no-model", "workbook")
-_MISFITS = ("interface", "missing-module", "script-error", "not-found")
+_EXCUSES = ("cpu-mode", "machine", "no-model", "workbook")
+_MISFITS = ("interface", "missing-module", "script-error", "not-found", "model-files")
 
 
 def run_upstream_tests(
@@ -70,7 +70,7 @@ def _tested(ran: Run, experiment: Experiment) -> Results:
     tested.excused.update({test: f"it was {how}" for test, how in results if how in ("skipped", "expected to fail")})
     question = Question(device=experiment.device.kind, patched=experiment.patched_files())
     for test, error in ran.all(TestRaised):
-        cause = blame(failure := Failure(**error), question)
+        cause, _ = blame(failure := Failure(**error), question)
         if cause in _EXCUSES:
             tested.excused[test] = CAUSES[cause].meaning
         else:

@@ -54,7 +54,7 @@ def hunt(spec: Spec, search: Search, out: Path) -> Hunt:
         for folder in earlier:
             _remove_finding(folder)
         source = _with_patches(stock, patches, out)
-        replay = Replay(source, stock if patches else None, Spec(device=spec.device, trust=spec.trust), out)
+        replay = Replay(source, stock if patches else None, Spec(device=spec.device, trust=spec.trust), out, patches)
         command = command_line("hunt", [], spec.but(vllm=name_of(stock)), **search.model_dump(exclude={"ray"}))
         record = Hunt(
             vllm=label_of(source), patches=[patch.name for patch in patches], command=command, seed=search.seed
@@ -79,7 +79,7 @@ def hunt(spec: Spec, search: Search, out: Path) -> Hunt:
 
 
 def _with_patches(source: Source, patches: list[Patch], out: Path) -> Source:
-    """The findings' notebooks read the copies, so they still run when the user's own file has changed."""
+    """The search reads the copies, so the user may go on editing."""
     remove_ours(out, _PATCHES)
     for number, patch in enumerate(patches, 1):
         path = write_ours(out, f"{_PATCHES}/{number}/{patch.name}", patch.raw)
@@ -99,6 +99,6 @@ def _earlier_folders(out: Path) -> list[Path]:
 
 def _remove_finding(folder: Path) -> None:
     remove_result(folder)
-    remove_ours(folder, SCRIPT, FIX)
+    remove_ours(folder, SCRIPT, FIX, "your-patches")
     with contextlib.suppress(OSError):
         folder.rmdir()

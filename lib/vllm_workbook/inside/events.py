@@ -9,8 +9,9 @@ EVENTS_FILE = "WORKBOOK_EVENTS"
 
 # What became of an exception. "fatal" ended a process or a test, and "lost" a thread, a task or a worker.
 # A "future" holds it until someone asks. "printed" is known only from the log.
+# One "in the fix" was raised by a changed line, whatever then became of it.
 # "harmless" was logged as a warning, or came from a process that the run had told to stop.
-Fate = Literal["fatal", "lost", "future", "logged", "caught", "printed", "harmless"]
+Fate = Literal["fatal", "lost", "future", "logged", "caught", "printed", "harmless", "in the fix"]
 
 
 def emit(event: tuple[Any, ...]) -> None:
@@ -89,6 +90,7 @@ class EngineStart(NamedTuple):
     tensor_size: int
     pipeline_size: int
     finished: bool
+    blocks: int = 0  # if the run chose the size of its pool
 
 
 class LineRan(NamedTuple):
@@ -105,6 +107,18 @@ class FileBorrowed(NamedTuple):
 
     path: str
     digest: str
+
+
+class LogWritten(NamedTuple):
+    """The run appended to this file."""
+
+    path: str
+
+
+class LogRead(NamedTuple):
+    """...and read it too."""
+
+    path: str
 
 
 class NeighbourRead(NamedTuple):
@@ -133,6 +147,7 @@ class ErrorSeen(NamedTuple):
     in_fixture: bool = False
     key: str = ""  # of a future
     calls_before: int = 0  # the host counts these
+    is_refusal: bool = False
 
 
 class FutureRead(NamedTuple):
@@ -184,21 +199,69 @@ class HookFailed(NamedTuple):
     detail: str
 
 
+class CanaryFailedAlike(NamedTuple):
+    """The host adds this to a run whose engine did not start, if a known-good one fails in the same way."""
+
+
 class TraceFailed(NamedTuple):
     detail: str
 
 
-# A script's own checks
+# The path through the user's own code. A step's key is its file, line and column.
 
 
-class ChecksFound(NamedTuple):
-    can_fail: bool = True
-    asserts: int = 0
+class Step(NamedTuple):
+    """What the source says of a statement, a loop, or one side of a conditional expression."""
+
+    key: str
+    block: str = ""  # the first step of its block
+    anchor: str = ""  # the step that a healthy run must still pass: itself, or the one that decides whether it runs
+    branch: str = ""  # the `if` or `try` that it depends on
+    in_handler: bool = False
+    loops: list[str] = []  # noqa: RUF012 - those around it or in it, if they look at their items
+    is_due: bool = False  # a check that a healthy run of its block makes, or a loop over such checks
+    can_fail: bool = False
+    is_void: bool = False  # an assert that is always true
+    words: list[str] = []  # noqa: RUF012 - those of its string literals
+    first_round: str = ""  # of a loop: the step that shows it to have had an item
 
 
-class CheckSeen(NamedTuple):
-    state: Literal["due", "passed", "failed", "always true"]
-    line: int
+class Outlined(NamedTuple):
+    steps: list[Step]
+
+
+class StepRan(NamedTuple):
+    key: str
+
+
+class LoopWasEmpty(NamedTuple):
+    key: str
+
+
+class Stumbled(NamedTuple):
+    """A check failed, or the script caught an exception."""
+
+    steps: list[str]  # from the outermost
+    how: str  # "check", "expected" or "accident"
+    summary: str
+
+
+class Recovered(NamedTuple):
+    """The step that stumbled was tried until it worked, or was meant to fail."""
+
+    key: str
+    how: str
+
+
+class Exited(NamedTuple):
+    steps: tuple[str, ...]
+    has_failed: bool
+    by_vllm: bool
+
+
+class SymptomPrinted(NamedTuple):
+    steps: tuple[str, ...]
+    text: str
 
 
 class GpuGuard(NamedTuple):
@@ -211,6 +274,17 @@ class GpuGuard(NamedTuple):
 
 class CommandMissing(NamedTuple):
     name: str
+
+
+class CommandRan(NamedTuple):
+    line: int
+    text: str
+
+
+class StatusRead(NamedTuple):
+    """The script looked at the status of the command that failed on this line."""
+
+    line: int
 
 
 class CommandFailed(NamedTuple):
@@ -245,6 +319,10 @@ class ReplyGiven(NamedTuple):
 class MiniatureUsed(NamedTuple):
     model: str
     description: str
+
+
+class ModelNamed(NamedTuple):
+    name: str
 
 
 class ModelRefused(NamedTuple):

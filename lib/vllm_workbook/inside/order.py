@@ -10,6 +10,8 @@ MAIN_PROCESS = "WORKBOOK_MAIN_PROCESS"
 BEGINNINGS = "WORKBOOK_BEGINNINGS"  # when the experiment's first run began, and when this one did
 ADDED_PACKAGES = "WORKBOOK_ADDED_PACKAGES"  # the folder of those from --with
 IN_A_RUN = "WORKBOOK_IN_A_RUN"
+FOLLOWED = "WORKBOOK_FOLLOWED"  # the script whose path is recorded, with that of the files beside it
+SYMPTOM = "WORKBOOK_SYMPTOM"
 
 
 @dataclass

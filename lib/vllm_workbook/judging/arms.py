@@ -3,141 +3,136 @@
 import re
 from collections.abc import Sequence
 
-from ..inside.events import (
-    CheckSeen,
-    ChecksFound,
-    ChildExited,
-    FileBorrowed,
-    GpuGuard,
-    LineRan,
-    Precondition,
-    TakenAway,
-    TestEnded,
-    TestReplaced,
-    TestReturned,
-    TraceFailed,
-)
+from ..inside import events
 from ..results.result import ArmRecord, Outcome, Survived
 from ..results.run import Run
-from . import reports
-from .blame import Question, lost_contact
-from .causes import CAUSES, Kind
-from .finding import Finding
-from .runs import judge_run, lost_errors
+from .causes import Kind
+from .exceptions import lost_contact
+from .facts import Facts, told
+from .question import Question
+from .rules import CAUSES, KINDS, Finding, facts_of, findings
+from .signs import has_called
 
 _SHUTTING_DOWN = ("KeyboardInterrupt", "CancelledError", "SystemExit", "GeneratorExit")
-_SLIPS = ("NameError", "UnboundLocalError", "AttributeError", "TypeError")  # no fix means to raise these
+_TYPOS = ("NameError", "UnboundLocalError")
+_SLIPS = (*_TYPOS, "AttributeError", "TypeError", "KeyError", "IndexError", "ZeroDivisionError")  # no fix means these
 _PLAIN_DETAIL = ("aborted", "wrong-build", "hang")
+_NAME_IT = "if that is the defect, name it with --symptom"
+_CUT_SHORT = "max_tokens or a stop word cut the dictated reply short"
 
 
 def judge_arm(arm: ArmRecord, run: Run, log: str, question: Question) -> None:
     """Fill in what one run shows. `settle` then gives the outcome."""
-    finding = judge_run(run, log, question)
-    explained = CAUSES[finding.cause].kind in (Kind.UNPROVEN, Kind.NOT_VLLMS) and not finding.named
-    detail = " ".join(finding.detail.split())
-    arm.detail = (
-        f"{CAUSES[finding.cause].meaning}: {detail}" if explained and finding.cause not in _PLAIN_DETAIL else detail
+    facts = facts_of(run, log, question)
+    finding, *others = findings(facts)
+    kind = KINDS[finding.cause]
+    arm.cause, arm.failure, arm.called = finding.cause, finding.failure, has_called(facts)
+    arm.doubts = [each.cause for each in [finding, *others] if KINDS[each.cause] is Kind.UNPROVEN]
+    arm.named = None if kind is Kind.NOT_VLLMS or finding.cause == "no-engine-starts" else facts.is_named
+    arm.named = None if finding.cause == "swallowed" else arm.named
+    arm.detail = _detail(finding, facts, arm)
+    is_placed = finding.cause in ("own-check", "crash")
+    arm.signature = (
+        arm.failure.signature if arm.failure else finding.detail.partition(" after: ")[0] if is_placed else arm.cause
     )
-    arm.cause, arm.named, arm.called = finding.cause, finding.named, finding.called
-    arm.failure, arm.signature = finding.failure, finding.signature
-    for claim, held in run.all(Precondition):
+    for claim, held in run.all(events.Precondition):
         arm.preconditions[claim] = arm.preconditions.get(claim, False) or held
-    lines: dict[str, set[int]] = {}
-    for name, line in run.all(LineRan):
-        lines.setdefault(name, set()).add(line)
-    arm.lines = {name: sorted(numbers) for name, numbers in lines.items()}
-    arm.borrowed = sorted({(name, digest) for name, digest in run.all(FileBorrowed)})
-    arm.tests = [(test, result) for test, result in run.all(TestEnded)]
-    checks = run.first(ChecksFound) or ChecksFound()
-    made = _check_lines(run, "passed") | _check_lines(run, "failed")
-    if checks.asserts and not made:
-        arm.skipped_check = "none of its asserts ran"
-    elif due := _check_lines(run, "due") - made:
-        arm.skipped_check = f"the assert on line {min(due)} never ran, because its loop was empty or vLLM exited first"
-    arm.checks_nothing = not checks.can_fail and question.symptom is None and question.server != "alone"
-    arm.survived = _survived(run, question)
-    if finding.cause == "passed":
-        arm.left_out = _left_out(run, arm) + _never_awaited(log, question) + reports.left_out(run, question)
-    arm.warning = _warning(run, arm, finding, question)
+    lines = run.all(events.LineRan)
+    arm.lines = {name: sorted({line for file, line in lines if file == name}) for name, _ in lines}
+    arm.borrowed = sorted({(name, digest) for name, digest in run.all(events.FileBorrowed)})
+    arm.tests = [(test, result) for test, result in run.all(events.TestEnded)]
+    arm.pool_blocks = next((start.blocks for start in reversed(run.all(events.EngineStart)) if start.finished), 0)
+    failed = [each for each in run.errors if each.fate == "fatal" or each is facts.culprit]
+    arm.path = facts.path.record([each.failure.steps for each in failed if each.failure.steps], facts.printed_symptom)
+    arm.checks_nothing = not facts.path.can_fail and question.symptom is None and question.server != "alone"
+    arm.survived = _survived(facts) if arm.role == "fixed" else [each for each in _survived(facts) if not each.in_fix]
+    refusals = [each.failure for each in run.errors if each.fate == "in the fix" and each.failure.deliberate]
+    arm.refusals = [" ".join(each.message.split()) for each in refusals if each.type != "AssertionError"]
+    arm.left_out = _left_out(facts, arm) if kind is Kind.HEALTHY else []
+    arm.warning = _warning(facts, arm)
 
 
-def _check_lines(run: Run, state: str) -> set[int]:
-    return {check.line for check in run.all(CheckSeen) if check.state == state}
+def _detail(finding: Finding, facts: Facts, arm: ArmRecord) -> str:
+    detail = finding.detail
+    if finding.cause == "value-refused" and finding.failure:  # pydantic gives its reason after the first line
+        detail = f"{finding.failure.type}: {finding.failure.message[:400]}"
+    elif finding.cause == "model-files":
+        detail = "".join(f"for {model.name}, " for model in facts.run.all(events.ModelNamed)[-1:]) + detail
+    if arm.refused and finding.cause != "passed":
+        detail += f" (refused: {', '.join(arm.refused)})"
+    is_plain = KINDS[finding.cause] in (Kind.VLLMS, Kind.HEALTHY) or arm.named or finding.cause in _PLAIN_DETAIL
+    return " ".join((detail if is_plain else f"{CAUSES[finding.cause].meaning}: {detail}").split())
 
 
-def _survived(run: Run, question: Question) -> list[Survived]:
-    """The exceptions that it printed, and those of vLLM's that a catch-all could be hiding."""
+def _survived(facts: Facts) -> list[Survived]:
+    """The exceptions that it printed, those of vLLM's that a catch-all could be hiding, and accidents in the fix."""
     found = {}
-    for error in run.errors:
-        failure = error.failure
-        hidden = error.fate == "caught" and error.is_broad and failure.owner == "vllm"
-        if failure.is_wrapper or failure.type in _SHUTTING_DOWN:
-            continue
-        if error.fate == "printed" or (hidden and (question.symptom or failure.type in _SLIPS)):
-            found[failure.signature] = Survived(
-                signature=failure.signature, summary=failure.summary, in_vllm=failure.owner == "vllm"
-            )
+    hidden = [each.failure for each in facts.run.errors if each.fate == "caught" and each.is_broad]
+    expected = {each.summary.partition(":")[0] for each in facts.path.stumbles if each.how == "expected"}
+    for error in facts.run.errors:
+        failure, is_hidden = error.failure, error.failure in hidden and error.failure.owner == "vllm"
+        is_a_slip = failure.type in _SLIPS and not failure.deliberate
+        in_fix = error.fate == "in the fix" and is_a_slip
+        reached_a_catch_all = any(str(each) == str(failure) for each in hidden)
+        is_meant = failure.type in expected and not reached_a_catch_all
+        is_kept = (
+            error.fate == "printed"
+            or (is_hidden and (is_a_slip or facts.question.symptom))
+            or (in_fix and not is_meant)
+        )
+        if is_kept and not (failure.is_wrapper or failure.type in _SHUTTING_DOWN):
+            is_a_typo = in_fix and (failure.type in _TYPOS or reached_a_catch_all)
+            if is_a_typo or failure.signature not in found:
+                found[failure.signature] = Survived(
+                    signature=failure.signature,
+                    summary=failure.summary,
+                    in_vllm=failure.owner == "vllm",
+                    in_fix=is_a_typo,
+                )
     return list(found.values())
 
 
-def _left_out(run: Run, arm: ArmRecord) -> list[str]:
+def _left_out(facts: Facts, arm: ArmRecord) -> list[str]:
+    """What a healthy run did not try, or hid."""
+    run, can_fail = facts.run, facts.path.can_fail
     parts = [f"the test {test} was {result}" for test, result in arm.tests if result != "passed"]
     parts += [
-        f"the test {test} returns a value or a coroutine, which pytest ignores" for (test,) in run.all(TestReturned)
+        f"the test {test} returns a value or a coroutine, which pytest ignores"
+        for (test,) in run.all(events.TestReturned)
     ]
-    parts += [f"line {guard.line} takes another way without a GPU" for guard in run.all(GpuGuard)]
-    parts += [f"CPU mode took away {taken.feature}" for taken in run.all(TakenAway)]
-    parts += [f"two tests are named {twin.name}, so the first never ran" for twin in run.all(TestReplaced)]
-    parts += [
-        f"the check on line {line} failed, and that was swallowed" for line in sorted(_check_lines(run, "failed"))
-    ]
-    parts += [
-        f"the assert on line {line} is of a tuple, which is always true" for line in _check_lines(run, "always true")
-    ]
-    parts += [f"a child exited with {child.status!r}, and that was ignored" for child in run.all(ChildExited)]
+    parts += [f"two tests are named {name}, so the first never ran" for (name,) in run.all(events.TestReplaced)]
+    parts += [f"line {guard.line} takes another way without a GPU" for guard in run.all(events.GpuGuard)]
+    parts += [f"CPU mode took away {feature}" for (feature,) in run.all(events.TakenAway)]
+    parts += [f"a child exited with {status!r}, and that was ignored" for (status,) in run.all(events.ChildExited)]
     parts += [f"it is confined, and was refused {what}" for what in arm.refused]
-    if arm.skipped_check:
-        parts.append(arm.skipped_check)
-    unheeded = lost_errors(run) + [each for each in run.errors if each.fate == "fatal"]
-    parts += [
-        f"an exception was lost in another thread or process ({error.failure.summary})"
-        for error in unheeded
-        if error.failure.owner != "library"
-        and not error.failure.is_wrapper
-        and error.failure.type not in _SHUTTING_DOWN
-    ]
+    never_awaited = re.findall(r"(?m)^(?!.*-packages/).*RuntimeWarning: coroutine '(\S+)' was never awaited", facts.log)
+    parts += [f"{name}() was called and never awaited" for name in never_awaited] + arm.path.passed_over
+    for error in facts.lost_errors + [each for each in run.errors if each.fate == "fatal"]:
+        if error.failure.owner != "library" and not (error.failure.is_wrapper or error.failure.type in _SHUTTING_DOWN):
+            parts.append(f"an exception was lost in another thread or process ({error.failure.summary})")
+    standing = {each.steps[-1] for each in facts.path.stumbles if each.how == "accident"}
+    for error in (each for each in run.errors if each.fate == "caught" and standing.intersection(each.failure.steps)):
+        is_shown = error.failure.signature in {each.signature for each in arm.survived}
+        is_hidden = error.failure.owner == "vllm" and error.is_broad and not error.is_refusal
+        if (is_shown or is_hidden) and facts.question.symptom is None and not lost_contact(error.failure):
+            parts.append(f"it caught {error.failure.summary}, and went on; {_NAME_IT}")
+    if facts.question.has_replies and not run.has(events.ReplyGiven):
+        parts.append("no request got as far as the dictated reply")
+    if not can_fail:  # nothing says that these were right
+        parts += [_CUT_SHORT] if events.ReplyGiven("cut short") in run.all(events.ReplyGiven) else []
+        parts += [told(each) for each in facts.exchanges if each.status >= 400][:1]
     return list(dict.fromkeys(parts))
 
 
-def _never_awaited(log: str, question: Question) -> list[str]:
-    names = dict.fromkeys(re.findall(r"RuntimeWarning: coroutine '(?:\S+\.)?(\w+)' was never awaited", log))
-    return [f"{name}() was called and never awaited" for name in names if f"async def {name}(" in question.text]
-
-
-def _warning(run: Run, arm: ArmRecord, finding: Finding, question: Question) -> str:
-    if untraced := run.first(TraceFailed):
+def _warning(facts: Facts, arm: ArmRecord) -> str:
+    if untraced := facts.run.first(events.TraceFailed):
         return f"it could not be traced ({untraced.detail})"
-    if finding.cause != "passed":
-        return ""
-    if arm.refused:
-        return f"it is confined, and was refused {', '.join(arm.refused)}"
-    if about_the_server := reports.warning(run):
-        return about_the_server
-    if question.symptom is not None:
-        return ""
-    advice = "if that is the defect, name it with --symptom"
-    if arm.survived:
-        return f"it exited 0 but printed or caught a traceback ({arm.survived[0].summary}); {advice}"
-    swallowed = [each.failure for each in run.errors if each.is_broad and not lost_contact(each.failure)]
-    swallowed = [failure for failure in swallowed if failure.owner == "vllm"]
-    return f"it exited 0 but caught an exception ({swallowed[0].summary}); {advice}" if swallowed else ""
-
-
-def compare_with_canary(arm: ArmRecord, canary: ArmRecord) -> None:
-    """`arm` failed while its engine was starting, and `canary` tried to start a known-good one."""
-    if canary.cause != "passed" and canary.signature == arm.signature:
-        arm.cause, arm.named = "no-engine-starts", None
-        arm.detail = f"{CAUSES[arm.cause].meaning}: {arm.detail}"
+    warnings = [f"it is confined, and was refused {', '.join(arm.refused)}"] if arm.refused else []
+    warnings += [told(each) for each in facts.exchanges if each.status >= 500]
+    warnings += [_CUT_SHORT] if events.ReplyGiven("cut short") in facts.run.all(events.ReplyGiven) else []
+    if arm.survived and facts.question.symptom is None:
+        warnings.append(f"it exited 0 but met an exception ({arm.survived[0].summary}); {_NAME_IT}")
+    return next(iter(warnings), "") if arm.cause == "passed" else ""
 
 
 def settle(arms: Sequence[ArmRecord], timeout: float) -> None:
@@ -148,17 +143,19 @@ def settle(arms: Sequence[ArmRecord], timeout: float) -> None:
 
 def may_be_the_symptom(arm: ArmRecord) -> bool:
     """Whether a fixed arm has anything to cure."""
-    return arm.outcome == "symptom" or (CAUSES[arm.cause].kind is Kind.UNPROVEN and arm.named is None and arm.called)
+    return arm.outcome == "symptom" or (KINDS[arm.cause] is Kind.UNPROVEN and arm.named is None and arm.called)
 
 
 def _outcome(arm: ArmRecord, arms: Sequence[ArmRecord], timeout: float) -> Outcome:
-    kind = CAUSES[arm.cause].kind
+    kind = KINDS[arm.cause]
     if kind is Kind.HEALTHY:
         return "healthy"
     if kind is Kind.NOT_VLLMS:
         return "could-not-run"
     if arm.named:
         return "symptom"
+    if arm.refusals and arm.role == "fixed" and arm.cause == "value-refused":
+        return "other-failure"
     on_stock = arm.role == "stock"
     if kind is Kind.VLLMS:
         as_stock = any(other.role == "stock" and other.signature == arm.signature for other in arms)

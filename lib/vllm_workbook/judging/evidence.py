@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from ..results.result import ArmRecord, Changes, Purpose
+from ..results.result import ArmRecord, Changes, PathRecord, Purpose
 from .chance import SIGNIFICANT, fisher, runs_needed
+from .path import place_of
 
 
 @dataclass(frozen=True)
@@ -101,13 +102,31 @@ def nothing_else_broke(pair: Pair, on_stock: Sequence[ArmRecord], exit_status_te
                 "less-was-tried",
                 f"The test {min(lost)} ran on stock, and was skipped with the fix, or expected to fail.",
             )
-        if run.skipped_check and any(other.skipped_check != run.skipped_check for other in pair.stock):
-            return Gap("less-was-tried", f"With the fix, {run.skipped_check}.")
-        for error in run.survived:
+        for error in sorted(run.survived, key=lambda each: not each.in_fix):
             if error.signature not in known:
-                why = f"With the fix, {run.label!r} meets a new exception: {error.summary}"
-                return Gap("new-traceback", why, condemns=error.in_vllm and not exit_status_tells)
+                what = "one of its own lines fails" if error.in_fix else f"{run.label!r} meets a new exception"
+                condemns = error.in_fix or (error.in_vllm and not exit_status_tells)
+                return Gap("new-traceback", f"With the fix, {what}: {error.summary}", condemns=condemns)
+        if skipped := _skipped(pair.failing[0].path, run.path):
+            return Gap("less-was-tried", f"With the fix, {skipped[0]}.")
     return None
+
+
+def _skipped(stock: PathRecord, fixed: PathRecord) -> list[str]:
+    """How the fixed run took another way round the place where stock failed."""
+    emptied = [
+        key for key, always in fixed.empty_loops.items() if key in (stock.full_loops if always else stock.failing_loops)
+    ]
+    found = [
+        f"{place_of(key)}, which printed the symptom on stock, still prints"
+        for key in stock.accusing
+        if key in fixed.passed
+    ]
+    found += [f"the loop on {place_of(key)} is empty, and on stock it was not" for key in emptied]
+    found += [
+        f"the run does not get past {place_of(key)}, where stock failed" for key in stock.due if key not in fixed.passed
+    ]
+    return found + [each for each in fixed.passed_over if each not in stock.passed_over]
 
 
 def controls_hold(controls: Sequence[ArmRecord], rechecks: Sequence[ArmRecord]) -> Gap | None:

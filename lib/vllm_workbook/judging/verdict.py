@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 
 from ..results.result import ArmRecord, Changes, Evidence, Result, Verdict
 from . import evidence
-from .causes import with_next_step
 from .chance import fisher
 from .evidence import Gap, Pair, Recheck
+from .exceptions import told_by
+from .rules import with_next_step
 from .upstream import weigh
 
 _NAMES = {
@@ -19,6 +20,9 @@ _NAMES = {
     "nothing-else-broke": "The fix broke nothing else that was tried",
     "nothing-left-out": "Nothing was skipped, lost or taken away",
 }
+_ACCEPT_IT = (
+    "If that refusal is the cure, accept it: catch its type around that call, check its message, and end there."
+)
 
 
 @dataclass(frozen=True)
@@ -89,7 +93,8 @@ class _Judge:
         self._check_set_up()
         failing = [arm for arm in self.stock if arm.outcome == "symptom"]
         if not failing:
-            return "not-reproduced", self._healthy_stock()
+            reason = self._healthy_stock()
+            return "not-reproduced", self._harmless_patch() if self.result.seeks_a_regression else reason
         _require(evidence.vllm_ran(failing))
         self.seen["vllm-ran"] = self.seen["vllms-doing"] = True
         pairs = [Pair.of(inputs, self.runs) for inputs in dict.fromkeys(arm.inputs for arm in failing)]
@@ -123,6 +128,8 @@ class _Judge:
         states_a_trigger = any(run.preconditions for run in self.runs)
         for arm in self.stock:
             healthy = f"The stock arm {arm.label!r} is healthy, but"
+            if any(control.job == arm.job for control in self.controls):
+                _require(Gap("no-trigger", f"{healthy} it has the same inputs as a control."))
             if states_a_trigger and not arm.preconditions:
                 _require(Gap("no-trigger", f"{healthy} never said that it reached the trigger."))
             for claim, held in arm.preconditions.items():
@@ -147,6 +154,24 @@ class _Judge:
         if first.device == "cpu":
             reason += " This ran on CPU, where a defect in a GPU kernel cannot show."
         return reason
+
+    def _harmless_patch(self) -> str:
+        for run in self.fixed:
+            if run.outcome in ("symptom", "other-failure"):
+                _require(evidence.own_files_only(run, self.stock[0]))
+                self.seen["vllms-doing"] = True
+                _require(
+                    Gap(
+                        "",
+                        f"Your patch breaks this. Without it the run is healthy. With it: {run.detail}",
+                        condemns=True,
+                    )
+                )
+            if run.outcome != "healthy":
+                _require(Gap(run.cause, f"The run with your patch could not be judged: {run.detail}"))
+        if not self.fixed:
+            _require(Gap("unpaired", "Nothing ran with your patch."))
+        return "The run is healthy, with your patch and without it."
 
     def _failing_stock(self, pair: Pair) -> str:
         first = pair.failing[0]
@@ -183,6 +208,9 @@ class _Judge:
         if run.purpose == "control":
             self.seen["nothing-else-broke"] = False
             _require(Gap("", f"The fix breaks the control {run.label!r}: {run.detail}", condemns=True))
+        if refusal := _refusal_in(run):
+            why = f"The fix refuses what {run.label!r} asks for. A line of the patch raises: {refusal}"
+            _require(Gap("", f"{why} {_ACCEPT_IT}", condemns=True))
         what = "still shows the symptom" if run.outcome == "symptom" else "fails in another way"
         same = Pair.of(run.inputs, self.runs).fixed
         failures = sum(other.outcome != "healthy" for other in same)
@@ -192,7 +220,16 @@ class _Judge:
             self.seen["reach"] = bool(run.lines)
             if not run.lines and run.outcome == "symptom":
                 what += ", and no line that the fix adds ran"
-        _require(Gap("", f"With the fix, {run.label!r} {what}: {run.detail}", condemns=True))
+        why = f"With the fix, {run.label!r} {what}: {run.detail}"
+        _require(
+            Gap(
+                "",
+                with_next_step("no-reach", why)
+                if self.seen.get("reach") is False and run.outcome == "symptom"
+                else why,
+                condemns=True,
+            )
+        )
 
     def _check_proof(self, pairs: list[Pair]) -> None:
         result = self.result
@@ -216,8 +253,15 @@ class _Judge:
     def _cured(self, pair: Pair) -> str:
         detail = pair.failing[0].detail
         failures, stock_runs, fixed_runs = pair.counts
+        stock, fixed = pair.failing[0], pair.fixed[0]
         if failures == stock_runs:
             reason = f"Stock shows the symptom ({detail}). With the fix, the same run is healthy."
+            if stock.pool_blocks and fixed.pool_blocks not in (0, stock.pool_blocks):
+                sizes = f"Stock ran with {stock.pool_blocks} blocks. With the fix, the run takes {fixed.pool_blocks}"
+                reason = f"Stock shows the symptom ({detail}). {sizes}, and is healthy."
+            elif fixed.refusals and not fixed.pool_blocks:
+                refusal = fixed.refusals[0][:300]
+                reason = f"Stock shows the symptom ({detail}). The fix raises {refusal!r}, and the run is healthy."
         else:
             reason = (
                 f"Stock shows the symptom in {failures} of {stock_runs} runs ({detail}), and the fix in none of "
@@ -230,6 +274,12 @@ class _Judge:
             more = f" and {len(mended) - 3} more" if len(mended) > 3 else ""
             reason += f" It mends {', '.join(mended[:3])}{more}."
         return reason
+
+
+def _refusal_in(run: ArmRecord) -> str:
+    """The message with which the fix ended the run, perhaps inside another exception."""
+    said = " ".join(told_by(run.failure).split()) if run.failure else run.detail
+    return next((each if each.endswith(".") else f"{each}." for each in run.refusals if each[:100] in said), "")
 
 
 def _is_unjudged(arm: ArmRecord) -> bool:

@@ -15,6 +15,7 @@ from ..experiment.experiment import Experiment
 from ..experiment.locating import Located
 from ..experiment.subjects import ScriptSubject
 from ..experiment.upstream_tests import run_upstream_tests
+from ..inside.order import SYMPTOM
 from ..report import cards, excerpts
 from ..report.trace import empty_trace, read_trace
 from ..results.output import difference
@@ -22,6 +23,7 @@ from ..results.result import ArmRecord, Role, ScriptRecord
 from ..runner.script import ScriptRunner
 from ..runner.serve_line import read_serve_line
 from ..runner.site import users_variables
+from ..runner.snapshot import Snapshot
 from ..runner.source import Script
 from ..spec.spec import CHECK_OPTIONS, Spec
 
@@ -57,6 +59,7 @@ class Check:
         replies: What the model says to each request in turn. The last serves for all that follow.
         packages: Packages to add to both arms, such as "soundfile" or "vllm[audio]".
         control: Arguments with which the script leaves out the trigger. It must then pass, with the fix too.
+        regression: Whether to run the patch even if stock is healthy, to see if it breaks the script.
         title: The headline of the page and the comment.
         issue: The number of the vLLM issue that this is about.
         trust: False confines the runs, for a stranger's script or patch.
@@ -168,7 +171,7 @@ class Check:
         experiment.drop(lambda arm: arm.role == "fixed")
         if (build := experiment.fixed_build()) is None:
             return cards.note("No fix is in play, so there is no fixed arm.")
-        if not experiment.has_something_to_cure:
+        if not (experiment.has_something_to_cure or self._spec.regression):
             return cards.note("The fixed arm is skipped: stock has shown no symptom to fix.")
         undecided = [arm for arm in self._result.arms if arm.outcome != "symptom"]
         card = self._run("fixed", build)
@@ -181,6 +184,7 @@ class Check:
         arms = self._result.arms
         stock = next((arm for arm in arms if arm.role == "stock" and arm.outcome == "symptom"), None)
         fixed = next((arm for arm in arms if arm.role == "fixed"), None)
+        stock = stock or next((arm for arm in arms if arm.role == "stock"), None)
         if stock is None or fixed is None:
             return cards.note("There are no two outputs to compare.")
         rows = excerpts.diff_rows(difference(self._log(stock), self._log(fixed)))
@@ -225,14 +229,19 @@ class Check:
 
     def _prepare(self) -> None:
         """Both builds' imports go on side by side."""
-        experiment = self._experiment
+        experiment, script = self._experiment, self._subject.script
         for build in filter(None, (experiment.stock, experiment.fixed_build())):
             self._subject.runner.prepare(build, experiment.device)
+        runs_again = experiment.fix.in_play or self._spec.repeat > 1 or self._spec.control is not None
+        if runs_again and not (self._result.arms or experiment.stock.confinement):
+            self._subject.runner.snapshot = Snapshot(script.cwd, script.root)
 
     def _subject_of(self, script: Script) -> ScriptSubject:
         spec = self._spec
         runs_again = spec.repeat > 1 or spec.has_own_fix or spec.control is not None
-        return ScriptSubject(ScriptRunner(script, runs_again and not spec.cold, spec.repeat, spec.seeds), spec.symptom)
+        runner = ScriptRunner(script, runs_again and not spec.cold, spec.repeat, spec.seeds)
+        runner.path_variables = {SYMPTOM: spec.symptom} if spec.symptom else {}
+        return ScriptSubject(runner, spec.symptom)
 
     def _read(self) -> Script:
         return self._located.read(self._tests_from, [read_patch(path) for path in self._patches])

@@ -35,6 +35,7 @@ class Failure(BaseModel):
     deliberate: bool = False  # from a `raise` or an `assert`
     lacking_in: str = ""  # the module that lacked an attribute or a name, or was missing itself
     unknown_keyword: str = ""  # refused by a call that only passed it on
+    steps: list[str] = []  # the script's statements that it passed through, from the outermost
     origin: "Failure | None" = None  # what was being handled
 
     def __str__(self) -> str:

@@ -1,11 +1,13 @@
 """result.json. Stored results must open in every later release: only add fields, each with a default."""
 
 import re
+from collections import Counter
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field, PrivateAttr
 
+from ..inside.words import counted
 from ..spec.spec import Spec
 from ..system.ownership import write_ours
 from .failures import Failure
@@ -29,6 +31,19 @@ class Survived(BaseModel):
     signature: str
     summary: str
     in_vllm: bool
+    in_fix: bool = False  # an accident on one of the fix's own lines
+
+
+class PathRecord(BaseModel):
+    """The path that the user's own code took. A step is a file, a line and a column."""
+
+    passed: list[str] = []  # the steps that it got past, or left by a refusal that it expected
+    passed_over: list[str] = []  # in words, the checks that it should have made
+    due: list[str] = []  # if it failed, the steps that a cured run must get past
+    accusing: list[str] = []  # those that printed the symptom, and must not run again
+    full_loops: list[str] = []  # they had items
+    failing_loops: list[str] = []  # they always had items, and it failed in them
+    empty_loops: dict[str, bool] = {}  # and whether they were always empty
 
 
 class Exchange(BaseModel):
@@ -82,7 +97,11 @@ class ArmRecord(BaseModel):
     tests: list[tuple[str, str]] = []  # pytest's ids and results
     survived: list[Survived] = []
     left_out: list[str] = []
-    skipped_check: str = ""  # which of the script's asserts should have run, and did not
+    skipped_check: str = ""  # only in older results, where `path` is empty
+    path: PathRecord = PathRecord()
+    doubts: list[str] = []  # the code of each rule that puts its failure in doubt
+    refusals: list[str] = []  # the messages of the exceptions that the fix's own lines raised on purpose
+    pool_blocks: int = 0  # of its last engine, if it chose that
     refused: list[str] = []  # what confinement kept from it
     checks_nothing: bool = False
     exchanges: list[Exchange] = []
@@ -223,9 +242,21 @@ class Result(BaseModel):
         return self._folder
 
     @property
-    def rounds(self) -> int:
-        """The further runs in which stock and fixed took turns."""
-        return sum(run.purpose == "round" for run in self.rechecks)
+    def seeks_a_regression(self) -> bool:
+        return self.spec is not None and self.spec.regression
+
+    @property
+    def is_a_regression(self) -> bool:
+        """Stock is healthy, and the patch is not."""
+        return self.verdict == "fix-failed" and all(
+            arm.outcome == "healthy" for arm in self.arms if arm.role == "stock"
+        )
+
+    @property
+    def rounds(self) -> str:
+        """The further runs that are not listed, in words."""
+        roles = Counter(run.role for run in self.rechecks if run.purpose == "round")
+        return " and ".join(f"{role} ran {counted(count, 'more time')}" for role, count in roles.items()).capitalize()
 
     @property
     def devices(self) -> str:

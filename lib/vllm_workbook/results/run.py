@@ -18,6 +18,7 @@ class Sighting(BaseModel):
     in_main: bool = False
     calls_before: int = 0  # how many of the run's `VllmCalled` events came first
     is_broad: bool = False  # caught by a handler that takes any exception
+    is_refusal: bool = False  # vLLM or its server said no on purpose
     test: str = ""
     in_fixture: bool = False
     key: str = ""  # of a future

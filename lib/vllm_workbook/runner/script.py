@@ -9,11 +9,14 @@ import weakref
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from ..builds.build import Build
 from ..builds.extras import extra_packages
-from ..inside.events import EngineStart, LibrariesImported, NeighbourRead
+from ..inside.events import EngineStart, LibrariesImported, LogRead, LogWritten, NeighbourRead
+from ..inside.order import FOLLOWED
 from ..results.run import Run
+from ..system.locations import new_scratch
 from .cold import run_cold
 from .collection import is_a_script_after_all, is_for_pytest_to_decide
 from .devices import Device
@@ -25,12 +28,21 @@ from .preamble import preamble
 from .run import Setting
 from .serve_line import read_serve_line
 from .site import OWN_PROCESS, hash_seed, script_variables, users_variables
+from .snapshot import Snapshot
 from .source import Script
 from .warm import must_start_cold
 
 _SECONDS_FOR_IMPORTS = 120  # a warm parent gets at least this, however short the arms' limit
 _MOST_WARM_SEEDS = 8  # each takes a parent. A defect that half of all seeds show escapes these once in 256 times
 _MOST_NEIGHBOURS, _NEIGHBOUR_BYTES = 60, 2**20
+
+
+class _Copy(NamedTuple):
+    """The script as one run sees it. That run copies `source` to `folder` first."""
+
+    script: Script
+    source: Path | None = None
+    folder: Path | None = None
 
 
 class ScriptRunner:
@@ -42,6 +54,8 @@ class ScriptRunner:
 
     def __init__(self, script: Script, warm: bool, repeat: int = 1, seeds: Sequence[str] = ()) -> None:
         self.script, self._arguments = script, script.arguments
+        self.snapshot: Snapshot | None = None  # the files that each run starts from, if it matters
+        self.path_variables: dict[str, str] | None = None  # if the path that it takes is to be recorded
         self._given: Path | None = None  # the copies that a confined script gets
         is_tests = bool(script.test_packages or script.selection)
         self.is_pytest = is_tests or (not script.is_shell and is_for_pytest_to_decide(script.path.name, script.text))
@@ -69,7 +83,7 @@ class ScriptRunner:
         parent = next((parent for parent in self._parents if parent.suits(build, environment)), None)
         if parent is None:
             self._parents.append(parent := Parent(build, device, environment, for_script=True))
-            parent.start("script", self._order(build, self._as_run_in(build), self._preamble))
+            parent.start("script", self._order(build, self._copy_for(build), self._preamble))
         return parent
 
     def run(self, setting: Setting, arguments: tuple[str, ...] | None = None) -> Run:
@@ -109,16 +123,20 @@ class ScriptRunner:
         parent = self._parent_for(setting)
         if parent and not parent.ready(max(timeout, _SECONDS_FOR_IMPORTS)):
             parent = None
-        environment, script = self._environment(build, device, setting.number), self._as_run_in(build)
-        order = self._order(build, script)
-        extra, started = setting.begin(), time.monotonic()
-        with (
-            parent.run(order, environment, extra, log, timeout)
-            if parent
-            else run_cold("script", order, build, device, environment | extra, log, timeout)
-        ) as finished:
-            places = places_of(finished, build, self._libraries(build), str(script.root))
-            ran = gather(finished, build, device, log, timeout, places)
+        environment = self._environment(build, device, setting.number)
+        with new_scratch() as scratch:
+            copy = self._copy_for(build, Path(scratch))
+            order, extra, started = self._order(build, copy), setting.begin(), time.monotonic()
+            with (
+                parent.run(order, environment, extra, log, timeout)
+                if parent
+                else run_cold("script", order, build, device, environment | extra, log, timeout)
+            ) as finished:
+                places = places_of(finished, build, self._libraries(build), str(copy.script.root))
+                ran = gather(finished, build, device, log, timeout, places)
+        if self.snapshot:
+            read = {each.path for each in ran.all(LogRead)}
+            self.snapshot.share([Path(written.path) for written in ran.all(LogWritten) if written.path not in read])
         ran.seconds, ran.warm, ran.hash_seed = time.monotonic() - started, finished.warm, environment["PYTHONHASHSEED"]
         imported = [module for event in ran.all(LibrariesImported) for module in event.modules]
         ran.events.pop(LibrariesImported.__name__, None)  # long, and no evidence
@@ -151,17 +169,22 @@ class ScriptRunner:
         variables = script_variables(build, device) | self.variables | {"PYTHONHASHSEED": self._seed(number)}
         return self.script.staging.laid_over(variables, build)
 
-    def _as_run_in(self, build: Build) -> Script:
-        if build.confinement is None:
-            return self.script
-        work = build.confinement.own / f"work-{secrets.token_hex(4)}"
-        return replace(self.script, path=work / self.script.name, cwd=work, tree=work)
+    def _copy_for(self, build: Build, scratch: Path | None = None) -> _Copy:
+        script, snapshot = self.script, self.snapshot
+        if build.confinement:
+            work = build.confinement.own / f"work-{secrets.token_hex(4)}"
+            return _Copy(replace(script, path=work / script.name, cwd=work, tree=work), self._given, work)
+        if scratch and snapshot and snapshot.is_outdated():
+            path, cwd, tree = (snapshot.place_of(each, scratch) for each in (script.path, script.cwd, script.root))
+            return _Copy(replace(script, path=path, cwd=cwd, tree=tree), snapshot.copy, scratch)
+        return _Copy(script)
 
     def _libraries(self, build: Build) -> list[str]:
         return [str(extra_packages(build, self._packages))] if self._packages else []
 
-    def _order(self, build: Build, script: Script, leading_imports: str | None = None) -> str:
-        serve = script.staging.serve
+    def _order(self, build: Build, copy: _Copy, leading_imports: str | None = None) -> str:
+        script, serve = copy.script, copy.script.staging.serve
+        variables = {} if self.path_variables is None else self.path_variables | {FOLLOWED: str(script.path)}
         # A user's async test then runs without a marker. vLLM's own tests bring their configuration.
         options = [] if script.test_packages else ["--asyncio-mode=auto"]
         return json.dumps(
@@ -174,7 +197,9 @@ class ScriptRunner:
                 "selection": script.selection,
                 "is_shell": script.is_shell,
                 "serve": serve and asdict(read_serve_line(serve, users_variables(build))),
-                "given": self._given and str(self._given),
+                "given": copy.source and str(copy.source),
+                "copy": str(copy.folder),
+                "variables": variables,
                 "pytest_options": options if self.is_pytest else None,
                 "patched": list(build.hashes),
                 "import_paths": self._libraries(build),

@@ -10,7 +10,7 @@ from .spec import Spec
 
 _FLAGS = {"patches": "--patch", "pull_requests": "--pr", "replies": "--reply", "packages": "--with", "fix": "--no-fix"}
 # The subject has no flag, and the rest belong to this machine or this moment.
-_UNFLAGGED = ("defect", "parameters", "script", "arguments", "is_bundled", "verdict_only")
+_UNFLAGGED = ("defect", "parameters", "script", "arguments", "is_bundled", "overview", "verdict_only")
 _LOCAL = ("cwd", "device", "trust", "files", "variables", "seeds")
 
 

@@ -21,6 +21,7 @@ class Subject(BaseModel, frozen=True):
     pull_requests: Texts = ()  # these come before the patches
     upstream_tests: Texts = ()
     is_bundled: bool = False  # so the notebook's own cells are a stranger's
+    overview: str = ""  # the page of its matrix, audit or hunt, from its own folder
     verdict_only: bool = False  # a catalogued notebook then skips what it only explores
 
 
@@ -39,6 +40,7 @@ class Spec(Subject, frozen=True):
     packages: Texts = ()
     symptom: str | None = None
     control: Texts | None = None
+    regression: bool = False
     repeat: int = 1
     trace: bool = False
     title: str | None = None
@@ -76,6 +78,8 @@ class Spec(Subject, frozen=True):
     def _check(self) -> None:
         if self.fixed and (self.patches or self.pull_requests):
             raise InputError("A patch and --fixed are two ways to give the fix. Choose one of them.")
+        if self.control is not None and self.control == self.arguments:
+            raise InputError("--control gives the script's own arguments, so it cannot take the trigger away.")
         if self.repeat < 1:
             raise InputError(f"--repeat must be at least 1, not {self.repeat}.")
         if self.timeout is not None and not 0 < self.timeout < math.inf:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..compat import release_of
-from ..events import MiniatureUsed, Overridden, emit
+from ..events import MiniatureUsed, ModelNamed, Overridden, disclose, emit
 from ..replacing import replace
 from ..seams import ENGINE_CONFIG, MODEL_CONFIG
 from .fitting import refuse, refuse_missing_folder, refuse_too_large
@@ -41,6 +41,7 @@ def _swap_for_an_engine(create: Callable[..., Any], arguments: Any, *args: Any, 
 def _swap(arguments: Any) -> None:
     name, cache = str(arguments.model), os.environ.get(MINIATURES)
     refuse_missing_folder(name)
+    disclose(ModelNamed(name))
     if cache is None or name.startswith(cache):
         return
     described = arguments.hf_config_path or _unquantised_twin(name, arguments.tokenizer)

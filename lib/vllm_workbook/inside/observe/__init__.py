@@ -29,7 +29,7 @@ def install(site: Path) -> None:
         sys.dont_write_bytecode = sys.pycache_prefix is None  # not beside the user's files
         _prepare_for_a_script()
     if IN_A_RUN in os.environ:
-        _watch_run()
+        _watch_run(in_a_child=True)
 
 
 def _prepare_for_a_script() -> None:
@@ -56,7 +56,14 @@ def begin_run() -> None:
     engines.require_a_witness()
 
 
-def _watch_run() -> None:
+def _watch_run(in_a_child: bool = False) -> None:
+    if order.is_script:
+        from ..path import following, runners
+
+        if in_a_child:
+            following.run_children_with_probes()
+        following.install()
+        runners.install()
     processes.keep_children_watched()
     files.install()
     calls.await_call()

@@ -49,6 +49,7 @@ def _report_start(start: Callable[..., None], core: Any, vllm_config: Any, *args
     parallel = vllm_config.parallel_config
     device = str(vllm_config.device_config.device_type)
     event = EngineStart(device, parallel.tensor_parallel_size, parallel.pipeline_parallel_size, finished=False)
+    event = event._replace(blocks=vllm_config.cache_config.num_gpu_blocks_override or 0)
     emit(event)
     start(core, vllm_config, *args, **kwargs)
     emit(event._replace(finished=True))

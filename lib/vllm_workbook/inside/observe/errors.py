@@ -17,6 +17,7 @@ from ..events import ErrorSeen, Fate, FutureRead, UsageRefused, emit
 from ..hooks import when_imported, wrap
 from ..order import MAIN_PROCESS
 from .calls import is_exiting
+from .steps import steps_of
 from .stopping import was_told_to_stop
 from .tracebacks import FATAL
 
@@ -30,8 +31,10 @@ _counts: Counter[str] = Counter()
 def report(error: BaseException, fate: Fate, **more: Any) -> None:
     if was_told_to_stop():
         fate = "harmless"
-    _counts[fate] += 1
-    if _counts[fate] <= _MOST_OF_A_FATE:
+    # A script that polls must not use up what is reported of its later exceptions.
+    kind = f"{fate} {type(error).__name__}" if fate == "caught" else fate
+    _counts[kind] += 1
+    if _counts[kind] <= _MOST_OF_A_FATE:
         in_main = os.environ.get(MAIN_PROCESS) == str(os.getpid())
         emit(ErrorSeen(describe(error), fate, in_main, **more))
 
@@ -46,9 +49,6 @@ def describe(error: BaseException, with_origin: bool = True) -> dict[str, Any]:
     cause: BaseException | None = error
     while cause and (cause := cause.__cause__) and len(causes) < 5:
         causes.append(f"{type(cause).__name__}: {str(cause)[:500]}")
-    innermost = error.__traceback__
-    while innermost and innermost.tb_next:
-        innermost = innermost.tb_next
     origin = error.__cause__ or error.__context__
     return {
         "causes": causes,
@@ -58,15 +58,25 @@ def describe(error: BaseException, with_origin: bool = True) -> dict[str, Any]:
             {"file": file, "line": line or 0, "function": function, "code": code or ""}
             for file, line, function, code in frames
         ],
-        "deliberate": innermost is not None and _is_a_raise(innermost),
+        "deliberate": is_deliberate(error),
         "lacking_in": _module_lacking(error),
-        "unknown_keyword": _forwarded_keyword(error, innermost),
+        "unknown_keyword": _forwarded_keyword(error),
+        "steps": steps_of(error.__traceback__),
         "origin": describe(origin, with_origin=False) if origin and with_origin else None,
     }
 
 
-def _is_a_raise(entry: TracebackType) -> bool:
-    return dis.opname[entry.tb_frame.f_code.co_code[entry.tb_lasti]] == "RAISE_VARARGS"
+def innermost_of(error: BaseException) -> TracebackType | None:
+    entry = error.__traceback__
+    while entry and entry.tb_next:
+        entry = entry.tb_next
+    return entry
+
+
+def is_deliberate(error: BaseException) -> bool:
+    """Whether a `raise` or an `assert` made it."""
+    entry = innermost_of(error)
+    return entry is not None and dis.opname[entry.tb_frame.f_code.co_code[entry.tb_lasti]] == "RAISE_VARARGS"
 
 
 def _module_lacking(error: BaseException) -> str:
@@ -80,10 +90,10 @@ def _module_lacking(error: BaseException) -> str:
     return (error.obj if isinstance(error.obj, type) else type(error.obj)).__module__
 
 
-def _forwarded_keyword(error: BaseException, innermost: TracebackType | None) -> str:
+def _forwarded_keyword(error: BaseException) -> str:
     """A keyword argument that was refused, unless the function that made the call spells it out itself."""
     found = _UNKNOWN_KEYWORD.search(str(error)[:2000])
-    if not (found and innermost):
+    if not (found and (innermost := innermost_of(error))):
         return ""
     name, constants = found[1] or found[2], innermost.tb_frame.f_code.co_consts
     return "" if any(isinstance(names, tuple) and name in names for names in constants) else name

@@ -9,11 +9,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ..events import FileBorrowed, NeighbourRead, Refused, emit
+from ..events import EVENTS_FILE, FileBorrowed, LogRead, LogWritten, NeighbourRead, Refused, disclose, emit
 from ..hooks import wrap
-from ..order import BEGINNINGS, order
+from ..order import BEGINNINGS, is_installed, order
+from .steps import callers
 
 SCRIPT_FOLDER = "WORKBOOK_SCRIPT_FOLDER"
+_READS = ("open", "sqlite3.connect", "os.listdir", "os.scandir")
 _MOST_FILES = 1000
 _LARGEST_HASHED = 2**26
 
@@ -25,20 +27,29 @@ def install() -> None:
     beside = os.environ.get(SCRIPT_FOLDER)
     installed = [f"{sys.prefix}/lib", f"{sys.base_prefix}/lib", order.package, order.site, *order.caches]
     passed_over = tuple(f"{folder}/" for folder in ["/proc", "/sys", "/dev", *installed])
+    events = os.environ.get(EVENTS_FILE)
     seen: set[str] = set()
+    logs: set[str] = set()
 
     def audit(event: str, details: tuple[Any, ...]) -> None:
-        if event not in ("open", "sqlite3.connect") or not isinstance(details[0], (str, Path)):
+        if event not in _READS or not isinstance(details[0], (str, Path)):
             return
         name = os.path.abspath(details[0])  # noqa: PTH100
-        if name in seen or name.startswith(passed_over) or name.endswith(".pyc") or len(seen) > _MOST_FILES:
+        if name.startswith(passed_over) or name.endswith(".pyc") or name == events or len(seen) > _MOST_FILES:
             return
         flags = details[2] if event == "open" else os.O_RDWR
+        appends = flags & os.O_APPEND and flags & os.O_ACCMODE == os.O_WRONLY
+        if name in (seen if appends else logs):
+            disclose(LogRead(name))
+        if name in seen or (event.startswith("os.") and not _is_the_scripts_doing()):
+            return
         if order.is_confined and _is_out_of_reach(name, creates=bool(flags & os.O_CREAT)):
             seen.add(name)
             emit(Refused(f"the file {name}"))
             return
-        if flags & os.O_APPEND and flags & os.O_ACCMODE == os.O_WRONLY:
+        if appends:
+            logs.add(name)
+            disclose(LogWritten(name))
             return
         seen.add(name)
         if flags & os.O_TRUNC or flags & os.O_ACCMODE == os.O_WRONLY:  # what is first written is the run's own
@@ -47,6 +58,9 @@ def install() -> None:
             state = Path(name).stat()
             if stat.S_ISREG(state.st_mode) and state.st_size and first_run < state.st_ctime_ns < this_run:
                 emit(FileBorrowed(name, _digest(Path(name), state)))
+            elif stat.S_ISDIR(state.st_mode):
+                if event != "open" and first_run < state.st_ctime_ns < this_run:
+                    emit(FileBorrowed(name, _digest(Path(name), state)))
             elif beside and name.startswith(f"{beside}/") and state.st_ctime_ns <= first_run:
                 emit(NeighbourRead(name.removeprefix(f"{beside}/")))
         except OSError:
@@ -58,6 +72,14 @@ def install() -> None:
     def _(get_code: Callable[..., Any], loader: Any, module: str) -> Any:
         audit("open", (loader.path, "r", os.O_RDONLY))  # with bytecode at hand, Python never opens the source
         return get_code(loader, module)
+
+
+def _is_the_scripts_doing() -> bool:
+    """Imports and pytest list many folders, to no effect."""
+    files = (frame.f_code.co_filename for frame in callers()[2:])
+    helpers = ("<frozen os>", "/pathlib", "/glob.py", "/shutil.py")
+    caller = next(file for file in files if not any(helper in file for helper in helpers))
+    return not (is_installed(caller) or caller.startswith("<frozen") or "/vllm_workbook/" in caller)
 
 
 def _is_out_of_reach(name: str, creates: bool) -> bool:
@@ -73,5 +95,7 @@ def _is_out_of_reach(name: str, creates: bool) -> bool:
 
 
 def _digest(path: Path, state: os.stat_result) -> str:
+    if stat.S_ISDIR(state.st_mode):
+        return hashlib.sha256(repr(sorted(os.listdir(bytes(path)))).encode()).hexdigest()[:16]  # noqa: PTH208
     content = path.read_bytes() if state.st_size <= _LARGEST_HASHED else str(state.st_ctime_ns).encode()
     return hashlib.sha256(content).hexdigest()[:16]

@@ -28,7 +28,7 @@ def _version() -> str:
 
 def _enter(job: dict[str, Any]) -> None:
     if job["given"]:
-        shutil.copytree(job["given"], job["root"], symlinks=True)
+        shutil.copytree(job["given"], job["copy"], symlinks=True, dirs_exist_ok=True)
     sys.argv = [job["script"], *job["arguments"]]
     sys.path[0] = str(Path(job["script"]).resolve().parent)
     os.chdir(job["cwd"])
@@ -45,16 +45,17 @@ def main(folder: Path) -> None:
     script = Path(job["script"])
     emit(describe_build(_version(), order.device, Path(order.package), job["patched"]))
     os.environ[SCRIPT_FOLDER] = job["root"]
+    os.environ.update(job["variables"])
     begin_run()
     if job["serve"]:
         start_server(job["serve"])
     if job["is_shell"]:
         run_shell(script, job["text"], job["arguments"])
     elif job["pytest_options"] is None:
-        run_script(script, job["text"])
+        run_script(str(script), job["text"])
     else:
         sys.path[0] = job["cwd"]
-        run_tests([*job["pytest_options"], f"{script}{job['selection']}", *job["arguments"]], job["text"])
+        run_tests([*job["pytest_options"], f"{script}{job['selection']}", *job["arguments"]])
 
 
 main(Path(sys.argv[1]))

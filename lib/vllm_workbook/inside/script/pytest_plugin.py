@@ -5,6 +5,7 @@ from typing import Any
 
 from ..events import TestEnded, TestRaised, TestReturned, TestsCollected, TestStarted, emit
 from ..observe.errors import describe, report
+from ..path.recording import forgive_the_last_check
 
 
 def pytest_collection_finish(session: Any) -> None:
@@ -18,6 +19,7 @@ def pytest_runtest_logstart(nodeid: str) -> None:
 def pytest_runtest_logreport(report: Any) -> None:
     if hasattr(report, "wasxfail") and report.skipped:
         emit(TestEnded(report.nodeid, "expected to fail"))
+        forgive_the_last_check()
     elif report.when == "call" or not report.passed:
         emit(TestEnded(report.nodeid, report.outcome if report.when == "call" or report.skipped else "error"))
 

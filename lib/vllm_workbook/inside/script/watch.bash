@@ -2,9 +2,26 @@
 
 __workbook_emit() { printf '["%s", [%s]]\n' "$1" "$2" >>"$WORKBOOK_EVENTS"; }
 
+declare -A __workbook_seen
+__workbook_ran() {
+    if [[ ${BASH_SOURCE[1]-} == "${BASH_SOURCE[0]}" || $2 == *__workbook_* ]]; then return; fi
+    if [[ ${__workbook_unread-} && $2 != "$__workbook_command" ]]; then
+        if [[ $2 == *'$?'* || $2 == *PIPESTATUS* ]]; then __workbook_emit StatusRead "$__workbook_unread"; fi
+        __workbook_unread=
+    fi
+    local LC_ALL=C text=${2:0:300}
+    text=${text//[^ -~]/ } text=${text//[\"\\]/}
+    if [[ ! ${__workbook_seen[$1 $text]-} ]]; then
+        __workbook_seen[$1 $text]=1
+        __workbook_emit CommandRan "$1, \"$text\""
+    fi
+}
+
 __workbook_failed() {
+    __workbook_unread=$2 __workbook_command=$3
     local name=${3%%[[:space:]]*}
-    __workbook_emit CommandFailed "$2, $1, \"${name//[^][A-Za-z0-9_.=\/(!-]/}\""
+    if [[ $3 == *__workbook_status* ]]; then name=curl; fi
+    __workbook_emit CommandFailed "$2, $1, \"${name//[^A-Za-z0-9_.=\/(!\[-]/}\""
 }
 
 command_not_found_handle() {
@@ -15,10 +32,10 @@ command_not_found_handle() {
 
 # A pipe or a substitution would hide its status.
 curl() {
-    local status=0
-    command curl "$@" || status=$?
-    __workbook_emit CurlEnded "$status"
-    return "$status"
+    local __workbook_status=0
+    command curl "$@" || __workbook_status=$?
+    __workbook_emit CurlEnded "$__workbook_status"
+    return "$__workbook_status"
 }
 
 # A server often trips over itself as it shuts down.
@@ -39,5 +56,6 @@ pkill() {
     command pkill --pgroup 0 "$@"
 }
 
-set -E
+set -ET
 trap '__workbook_failed "$?" "$LINENO" "$BASH_COMMAND"' ERR
+trap '__workbook_ran "$LINENO" "$BASH_COMMAND" "$_"' DEBUG

@@ -1,0 +1,49 @@
+"""Reports the tests that a script runs itself. Its exit status may say nothing of them."""
+
+import functools
+import os
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from ..events import Stumbled, TestEnded, emit
+from ..hooks import when_imported, wrap
+from ..observe.errors import report
+from .recording import forgive_the_last_check
+
+_RESULTS = {
+    "addSuccess": "passed",
+    "addSkip": "skipped",
+    "addExpectedFailure": "expected to fail",
+    "addFailure": "failed",
+    "addError": "failed",
+    "addSubTest": "failed",
+}
+
+
+def install() -> None:
+    os.environ.setdefault("PYTEST_PLUGINS", "vllm_workbook.inside.script.pytest_plugin")
+    when_imported("unittest.result", _watch_unittest)
+    when_imported("doctest", _watch_doctest)
+
+
+def _watch_unittest(module: ModuleType) -> None:
+    def add(result: str, original: Callable[..., None], results: Any, test: Any, *details: Any) -> None:
+        original(results, test, *details)
+        if result != "failed" or details[-1] is not None:  # a subtest that passed has no exception
+            emit(TestEnded(test.id(), result))
+        if result == "expected to fail":
+            forgive_the_last_check()
+        if result == "failed" and details[-1] is not None:
+            report(details[-1][1], "fatal", test=test.id())
+
+    for name, result in _RESULTS.items():
+        wrap(module.TestResult, name)(functools.partial(add, result))
+
+
+def _watch_doctest(module: ModuleType) -> None:
+    @wrap(module.DocTestRunner, "run")
+    def _(run: Callable[..., Any], runner: Any, test: Any, *args: Any, **kwargs: Any) -> Any:
+        if (results := run(runner, test, *args, **kwargs)).failed:
+            emit(Stumbled([f"{test.name}:{(test.lineno or 0) + 1}:0"], "check", "a doctest failed"))
+        return results

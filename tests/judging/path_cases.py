@@ -1,0 +1,187 @@
+"""Scripts whose verdict rests on the path that their own code takes."""
+
+from tests.judging.cases import BASE, Script, tests
+
+# With the fix, this is empty.
+MERGED = "merged = ['pet'] * (2 - distinct())\n"
+TWO_NAMES = """
+for name in ("pet", "toy"):
+    if len({LoRARequest(name, 1, "/a"), LoRARequest(name, 2, "/b")}) != 2:
+        print(f"FAIL {name}")
+        break
+else:
+    print("PASS")
+"""
+POLL = """
+import threading
+ready = []
+threading.Timer(0.1, lambda: ready.append(distinct())).start()
+def eventually(check):
+    deadline = time.monotonic() + 0.5
+    while True:
+        try:
+            return check()
+        except AssertionError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.02)
+def is_ready():
+    assert ready == [%d]
+eventually(is_ready)
+"""
+PRINTS_FAIL = "try:\n    assert %s\nexcept AssertionError:\n    print('FAIL')\n"
+SUITE = """
+import unittest
+class Adapters(unittest.TestCase):
+    def test_it(self):
+        %s
+unittest.main(argv=[""], exit=False)
+"""
+
+_ALL = [
+    Script("polls until it passes", "not-reproduced", POLL % 1),
+    Script("polls in vain", "fix-confirmed", POLL % 2, "good"),
+    Script("prints FAIL", "swallowed", PRINTS_FAIL % "distinct() == 2"),
+    Script("prints FAIL, and is cured", "fix-confirmed", PRINTS_FAIL % "distinct() == 2", "good"),
+    Script("prints FAIL with the fix", "swallowed", BASE + PRINTS_FAIL % "distinct() == 3", "good", words="line 5"),
+    Script(
+        "only its last case passes",
+        "swallowed",
+        "for count in (2, 1):\n    try:\n        assert distinct() == count\n"
+        "    except AssertionError:\n        print('FAIL')",
+    ),
+    Script(
+        "suppresses its check",
+        "swallowed",
+        f"import contextlib\nwith contextlib.suppress(AssertionError):\n    {BASE}",
+    ),
+    tests(
+        "test of an empty list",
+        "less-was-tried",
+        f"def test_it():\n    {MERGED}    for name in merged:\n        assert not name",
+        "good",
+    ),
+    Script("all of nothing", "less-was-tried", MERGED + "assert all(name == 'toy' for name in merged)", "good"),
+    Script(
+        "flag over an empty list",
+        "less-was-tried",
+        MERGED + "good = True\nfor name in merged:\n    if name != 'toy':\n        good = False\nsys.exit(not good)",
+        "good",
+    ),
+    Script("check under a condition", "less-was-tried", MERGED + "if merged:\n    assert merged[0] == 'toy'", "good"),
+    Script(
+        "lists its failures",
+        "fix-confirmed",
+        MERGED + "for name in merged:\n    print('merged', name)\nsys.exit(len(merged))",
+        "good",
+    ),
+    Script(
+        "succeeds early",
+        "fix-confirmed",
+        "def main():\n    if distinct() == 2:\n        return 0\n    if distinct() == 0:\n        return 125\n"
+        "    return 1\nsys.exit(main())",
+        "good",
+    ),
+    Script(
+        "waits no longer with the fix",
+        "fix-confirmed",
+        "for step in range(3):\n    if distinct() == 2:\n        break\n    assert step < 2, 'stalled'",
+        "good",
+    ),
+    Script(
+        "returns before its check",
+        "less-was-tried",
+        "def main():\n    {2: 0}[distinct()]\n    if distinct() == 2:\n        return\n"
+        "    assert distinct() == 3\nmain()",
+        "good",
+        words="passed over",
+    ),
+    Script(
+        "vllm exits before a raise", "less-was-tried", "if distinct() != 2:\n    raise RuntimeError('merged')", "exit"
+    ),
+    Script("half a fix", "less-was-tried", TWO_NAMES, "half", {"symptom": "FAIL pet"}, "still prints"),
+    Script("all of the fix", "fix-confirmed", TWO_NAMES, "good", {"symptom": "FAIL pet"}),
+    Script(
+        "half a fix, on one line",
+        "less-was-tried",
+        "for name in ('pet', 'toy'):\n    count = len({LoRARequest(name, 1, '/a'), LoRARequest(name, 2, '/b')})\n"
+        "    print('PASS' if count == 2 else 'FAIL', name)",
+        "half",
+        {"symptom": "FAIL pet"},
+    ),
+    Script("hard exit in finally", "reproduced", f"try:\n    {BASE}finally:\n    os._exit(0)"),
+    Script("exit in finally", "reproduced", f"try:\n    {BASE}finally:\n    sys.exit(0)"),
+    Script(
+        "return in finally", "reproduced", f"def main():\n    try:\n        {BASE}    finally:\n        return\nmain()"
+    ),
+    Script("hard exit at its end", "fix-confirmed", f"{BASE}os._exit(0)", "good"),
+    Script("unittest that goes on", "fix-confirmed", SUITE % "self.assertEqual(distinct(), 2)", "good"),
+    Script("unittest that skips", "left-out", SUITE % "distinct(); self.skipTest('later')"),
+    Script(
+        "skips without a package",
+        "missing-module",
+        "distinct()\ntry:\n    import absent\nexcept ImportError:\n    sys.exit(0)\nprint(distinct())",
+    ),
+    Script(
+        "leaves a folder",
+        "fix-confirmed",
+        "os.makedirs(f'counts/{distinct()}')\nassert os.listdir('counts') == ['2']",
+        "good",
+    ),
+    Script(
+        "keeps its outputs",
+        "fix-confirmed",
+        "kept = __file__ + '.kept'\nos.path.exists(kept) or print(distinct(), file=open(kept, 'w'))\n"
+        "assert int(open(kept).read()) == 2",
+        "good",
+    ),
+    Script(
+        "fix refuses", "fix-failed", BASE, "refusal", words="may not share a name. Give each its own. If that refusal"
+    ),
+    Script(
+        "accepts a refusal",
+        "fix-confirmed",
+        f"try:\n    {BASE}except ValueError as refusal:\n    assert 'share a name' in str(refusal)",
+        "refusal",
+        words="The fix raises 'Two adapters",
+    ),
+    tests(
+        "demands a refusal",
+        "fix-confirmed",
+        "def test_it():\n    with pytest.raises(ValueError):\n        distinct()",
+        "refusal",
+    ),
+    tests(
+        "typo under raises",
+        "fix-failed",
+        "def test_it():\n    with pytest.raises(Exception):\n        distinct()",
+        "slip",
+        words="lora_id",
+    ),
+    Script("fix hides its typo", "fix-failed", BASE, "hidden typo", words="NameError"),
+    Script("control", "fix-confirmed", "assert distinct() == 2 or sys.argv[1:]", "good", {"control": ["off"]}),
+    Script(
+        "control that the fix breaks",
+        "fix-failed",
+        "assert distinct() == 3 - len(sys.argv)",
+        "good",
+        {"control": ["off"]},
+    ),
+    Script("control that fails", "control-failed", BASE, "good", {"control": ["off"]}),
+    Script(
+        "regression", "fix-failed", "assert distinct() == 1", "good", {"regression": True}, "Your patch breaks this"
+    ),
+    Script(
+        "no regression",
+        "not-reproduced",
+        "assert distinct() == 1",
+        "no cure",
+        {"regression": True},
+        "with your patch and",
+    ),
+    Script("gpu in a comment", "reproduced", "assert distinct() == 2  # unless torch.cuda.is_available()"),
+    Script("kills its supervisor", "aborted", "distinct(); os.kill(os.getppid(), 9)"),
+    Script("misuses the workbook", "workbook", "from vllm_workbook.inside import drive\ndistinct(); drive(None, [{}])"),
+    Script("pries", "confined", "distinct(); open(f'{os.getcwd()}/../../../stray', 'w')", options={"trust": False}),
+]
+CASES = {case.name: case for case in _ALL}
