@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import psutil
+import pytest
 
 from vllm_workbook.builds.sources import find, obtain
 
@@ -36,6 +37,11 @@ def workbook(*arguments, cwd, env=None, **options):
         timeout=1800,
         **options,
     )
+
+
+def slowly(*cases):
+    """These cases of a test are left to `make test-full`."""
+    return [pytest.param(*(case if isinstance(case, tuple) else [case]), marks=pytest.mark.full) for case in cases]
 
 
 def build_of(release):

@@ -81,6 +81,7 @@ def mirror(monkeypatch):
         server.shutdown()
 
 
+@pytest.mark.full
 def test_a_mirror_with_a_password_and_no_upload_times_serves_a_release_and_its_tests(mirror, tmp_path):
     assert "with the newest dependencies" in obtain(find(RELEASE)).origin
     lay_tests(find(RELEASE), [], ["tests/test_a.py"], tmp_path / "tree")

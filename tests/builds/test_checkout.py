@@ -66,6 +66,7 @@ def test_git_bisect_finds_the_commit(fork, script, tmp_path):
     assert git(work, "show", "--no-patch", "--format=%s", "refs/bisect/bad") == "commit 4"
 
 
+@pytest.mark.full
 def test_a_fork_that_carries_the_fix_does_not_have_the_defect(fork, tmp_path):
     shutil.copytree(fork, work := tmp_path / "work")
     git(work, "apply", defects()["lora-same-name"].patch("fix", "0.30.0"))
@@ -88,6 +89,7 @@ def test_upstream_tests_are_the_checkouts_own(fork, script, tmp_path):
     assert (found["broken"], found["mended"]) == (["tests/test_own.py::test_kept"], ["tests/test_own.py::test_cured"])
 
 
+@pytest.mark.full
 def test_a_hook_whose_target_has_moved_is_not_a_defect(fork, tmp_path):
     shutil.copytree(fork, work := tmp_path / "work")
     for name in ("resolve_current_platform_cls_qualname", "create_engine_config"):

@@ -29,6 +29,7 @@ def test_files_that_git_does_not_track_are_named(tmp_path):
 
 
 @pytest.mark.build
+@pytest.mark.full
 def test_a_fix_with_a_part_that_did_not_run_gets_no_verdict(tmp_path):
     folder = tagged(tmp_path / "fork", "0.36.0")
     with (folder / "vllm/version.py").open("a") as file:

@@ -66,6 +66,7 @@ def test_a_checkout_that_is_like_no_release_borrows_by_its_tag(tmp_path):
 
 
 @pytest.mark.build
+@pytest.mark.full
 def test_what_it_has_gained_is_added_beside_the_build_and_comes_back_in_verify(main, tmp_path):
     (tmp_path / "s.py").write_text(CALLS_VLLM + "import roman\nassert roman.toRoman(4) == 'IV'\n")
     done = workbook("check", "s.py", "--vllm", main, cwd=tmp_path)

@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 
 from tests.builds.test_checkout import git
 from tests.bundle.test_write import stored
-from tests.released.test_stored_results import STORED
+from tests.results.test_stored_results import STORED
 from tests.support import build_of
 from vllm_workbook.builds.patches import read_patch
 from vllm_workbook.bundle.commit import as_a_commit

@@ -7,6 +7,7 @@ from click.testing import CliRunner
 
 from vllm_workbook.campaigns import cells
 from vllm_workbook.campaigns.temporary_builds import TemporaryBuilds
+from vllm_workbook.catalogue.entries import defects
 from vllm_workbook.cli import workbook
 from vllm_workbook.results.folders import claim
 from vllm_workbook.results.result import ArmRecord, Result
@@ -20,7 +21,8 @@ def faked_runs(verdict_of):
     def execute(spec, out):
         asked.append(spec)
         arm = ArmRecord(role="stock", label="", outcome="healthy", detail="")
-        Result(defect="check", verdict=verdict_of(spec), arms=[arm]).save(claim(out))
+        title = defects()[spec.defect].title if spec.defect else ""
+        Result(defect=spec.defect or "check", title=title, verdict=verdict_of(spec), arms=[arm]).save(claim(out))
         return Result.load(out)
 
     no_install = mock.patch.multiple(TemporaryBuilds, build=lambda *_: contextlib.nullcontext(), check=lambda *_: None)

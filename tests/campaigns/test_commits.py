@@ -124,6 +124,7 @@ def test_a_change_on_the_good_end_s_branch_is_found_too(tmp_path, monkeypatch):
 
 
 @pytest.mark.build
+@pytest.mark.full
 def test_twenty_commits_of_which_one_cannot_be_imported(tmp_path):
     folder, line = start_repository(tmp_path / "vllm", "0.36.0"), []
     text = (folder / "vllm/version.py").read_text()

@@ -19,7 +19,11 @@ def audit(tmp_path, *words):
 
 @pytest.mark.parametrize(
     ("words", "said"),
-    [(["pool-minimun"], "Did you mean"), (["--patches", "gone"], "no folder gone"), (["--jobs", "0"], "at least 1")],
+    [
+        (["pool-minimun"], "Did you mean"),
+        (["--patches", "gone"], "no folder gone"),
+        (["--jobs", "0"], "not in the range"),
+    ],
 )
 def test_bad_input(tmp_path, words, said):
     done = workbook("audit", "0.36.0", *words, cwd=tmp_path)

@@ -69,7 +69,7 @@ def test_a_log_that_does_not_fit_on_the_disk_is_inconclusive(tmp_path):
 
 def test_a_cached_build_works_with_no_network(tmp_path):
     build_of("0.30.0")
-    (tmp_path / "script.py").write_text(f"{CALLS_VLLM}assert version_module.__version__ == '0.30.0'")
+    (tmp_path / "script.py").write_text(f"{CALLS_VLLM}assert '0.30.0' in (package / '_version.py').read_text()")
     with socket.create_server(("127.0.0.1", 0)) as proxy:
         address = f"http://127.0.0.1:{proxy.getsockname()[1]}"
         env = {

@@ -39,6 +39,7 @@ def test_the_first_draft_of_the_priority_fix_fails(tmp_path):
     assert "KeyError" in result["reason"]
 
 
+@pytest.mark.full
 def test_a_patch_that_hides_the_exception_fails(tmp_path):
     file = build_of("0.30.0").package / "lora/punica_wrapper/utils.py"
     lookup = "    prompt_mapping: list[int] = [\n"
@@ -49,6 +50,7 @@ def test_a_patch_that_hides_the_exception_fails(tmp_path):
     assert "wrong answer" in result["reason"]
 
 
+@pytest.mark.full
 def test_a_scenario_with_a_missing_import_is_inconclusive():
     def scenario():
         import no_such_module
@@ -92,6 +94,7 @@ def nbval(notebook, root=ROOT):
     return subprocess.run([sys.executable, "-m", "pytest", *options, notebook], env=env, capture_output=True, text=True)
 
 
+@pytest.mark.full
 def test_nbval_notices_a_changed_answer(tmp_path):
     notebook = json.loads(LORA.notebook.read_text())
     first = next(index for index, cell in enumerate(notebook["cells"]) if "Woof Woof" in str(cell.get("outputs")))

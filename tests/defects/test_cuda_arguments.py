@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.defects.notebook_arms import arms_of, stub_driver
-from tests.support import build_of
+from tests.support import build_of, slowly
 from vllm_workbook.catalogue.entries import notebook_defects
 from vllm_workbook.errors import InputError
 from vllm_workbook.inside import settings
@@ -67,9 +67,12 @@ def facts(tmp_path_factory):
     return of
 
 
+QUICK = [name for name, defect in notebook_defects().items() if defect.release == "0.30.0"]
+
+
 @pytest.mark.parametrize("card", CARDS)
 class TestOnEachCard:
-    @pytest.mark.parametrize("defect", notebook_defects())
+    @pytest.mark.parametrize("defect", [*QUICK, *slowly(*(name for name in notebook_defects() if name not in QUICK))])
     def test_every_engine_gets_triton_attention_and_the_scheduling_that_its_notebook_says(self, facts, card, defect):
         engines = [arm for arm in facts(defect, card).values() if "backends" in arm]
         assert engines
@@ -80,6 +83,7 @@ class TestOnEachCard:
     def test_lora_runs_in_a_type_that_its_kernels_and_the_card_take(self, facts, card):
         assert {arm["dtype"] for arm in facts("lora-same-name", card).values()} == {"torch.float16"}
 
+    @pytest.mark.full
     def test_priority_gets_six_blocks_of_sixteen(self, facts, card):
         assert {(arm["blocks"], arm["block_size"]) for arm in facts("priority-preemption", card).values()} == {(6, 16)}
 
@@ -88,13 +92,16 @@ class TestOnEachCard:
         assert (arms["split [3, 1]"]["allocated"], arms["split [2, 2]"]["allocated"]) == ("StopIteration", [2, 2])
         assert arms["the reported 48 layers"]["groups"][1] == [5, 6, 6, 14, 7, 0]
 
+    @pytest.mark.full
     def test_the_smallest_pool_is_the_one_in_the_stored_outputs(self, facts, card):
         arm = facts("pool-minimum", card)["smallest pool"]
         assert (arm["smallest_pool"], arm["block_size"]) == (66, 16)
 
+    @pytest.mark.full
     def test_the_poisoned_cache_gets_eight_blocks(self, facts, card):
         assert facts("priority-poisons-cache", card)["preempted once scheduled"]["blocks"] == 8
 
+    @pytest.mark.full
     def test_the_partial_hit_has_the_pool_of_the_stored_outputs(self, facts, card):
         assert facts("pool-partial-hit-stall", card)["smallest pool"]["smallest_pool"] == 20
 

@@ -33,6 +33,7 @@ def author(tmp_path):
     return tmp_path / "author"
 
 
+@pytest.mark.full
 def test_a_bundle_from_two_commits_verifies_once_the_checkout_is_gone(tmp_path, author, fork):  # noqa: F811
     shutil.copytree(fork, author / "vllm-fork")
     (author / "s.py").write_text(SCRIPT)

@@ -19,6 +19,7 @@ assert parser.parse_args(["serve", "model", "--config=f.yaml"]).port == "9123"
 """
 
 
+@pytest.mark.full
 def test_a_fix_that_breaks_an_upstream_test_has_failed(tmp_path):
     (tmp_path / "s.py").write_text(SCRIPT)
     file = build_of("0.36.0").package / "utils/argparse_utils.py"

@@ -21,12 +21,16 @@ def crash(function, file="vllm/v1/core/sched/scheduler.py"):
     return "vllm-exception", Failure(type="KeyError", message="", frames=[frame])
 
 
-def judged(found, verdict, how, device="cpu"):
+def judged(found, verdict, how, device="cpu", breaks=False):
     cause, failure = how
     outcome = {"not-reproduced": "healthy", "inconclusive": "could-not-run"}.get(verdict, "symptom")
     arm = ArmRecord(role="stock", label="", outcome=outcome, detail="", cause=cause, failure=failure, device=device)
     finding = Finding(kind=found.kind, on_stock=found.on_stock, folder="", sentence="", detail="")
-    judge_replay(found, Result(defect="check", verdict=verdict, arms=[arm]), finding)
+    arms = [arm]
+    if breaks:
+        arms = [arm.model_copy(update={"outcome": "healthy"}), arm.model_copy(update={"role": "fixed"})]
+    cause = cause if verdict == "inconclusive" else ""
+    judge_replay(found, Result(defect="check", verdict=verdict, cause=cause, arms=arms), finding)
     return finding
 
 
@@ -67,9 +71,9 @@ def test_it_is_known_only_if_the_fix_cures_the_real_engine(verdict, known):
     assert (finding.confirmed, finding.known) == (True, known)
 
 
-@pytest.mark.parametrize(("verdict", "blamed"), [("fix-confirmed", True), ("fix-failed", False)])
-def test_the_patch_is_blamed_only_if_the_real_stock_is_healthy(verdict, blamed):
-    finding = judged(example(on_stock=False), verdict, WRONG)
+@pytest.mark.parametrize("blamed", [True, False])
+def test_the_patch_is_blamed_only_if_the_real_stock_is_healthy(blamed):
+    finding = judged(example(on_stock=False), "fix-failed", WRONG, breaks=blamed)
     assert (finding.confirmed, finding.on_stock) == (blamed, not blamed)
 
 

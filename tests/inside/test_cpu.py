@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support import build_of
+from tests.support import build_of, slowly
 from vllm_workbook import Case, Engine, WrongAnswer, request
 from vllm_workbook.inside.models.counting import answers_for
 from vllm_workbook.inside.models.reference import greedy_tokens
@@ -47,11 +47,8 @@ def generate(engine_args, requests):
     ("release", "model"),
     [
         ("0.11.0", "llama"),
-        ("0.11.0", HUB_MODEL),
-        ("0.28.0", "lfm2"),
-        ("0.30.0", "gemma4"),
         ("0.36.0", HUB_MODEL),
-        pytest.param("0.30.0", CHAT_MODEL, marks=pytest.mark.full),
+        *slowly(("0.11.0", HUB_MODEL), ("0.28.0", "lfm2"), ("0.30.0", "gemma4"), ("0.30.0", CHAT_MODEL)),
     ],
 )
 def test_the_engine_matches_transformers(tmp_path, release, model):
@@ -79,7 +76,7 @@ def generate_on_a_xeon(engine_args, requests):
     return drive(LLMEngine.from_engine_args(EngineArgs(**engine_args)), requests)
 
 
-@pytest.mark.parametrize("release", ["0.28.0", "0.30.0", "0.36.0"])
+@pytest.mark.parametrize("release", [*slowly("0.28.0", "0.30.0"), "0.36.0"])
 def test_a_processor_with_more_instructions_gives_the_same_answers(release):
     case = Case("priority-preemption", symptom=WrongAnswer(), vllm=release, device="cpu")
     lm = case.models.for_requests("tiny", REQUESTS[:1], tiny="lfm2")
@@ -95,6 +92,7 @@ def in_each_precision(folder, requests):
 
 
 @pytest.mark.parametrize(("release", "architecture"), [("0.11.0", "llama"), ("0.28.0", "lfm2"), ("0.30.0", "gemma4")])
+@pytest.mark.full
 def test_tiny_models_give_the_same_answers_in_half_precision(tmp_path, release, architecture):
     case = Case("priority-preemption", symptom=WrongAnswer(), vllm=release, device="cpu")
     lm = case.models.for_requests("tiny", REQUESTS[:2], tiny=architecture)

@@ -4,7 +4,7 @@ from random import Random
 
 import pytest
 
-from tests.support import build_of, edit, workbook
+from tests.support import build_of, edit, slowly, workbook
 from vllm_workbook.builds.sources import find
 from vllm_workbook.hunting.causes import fixes_for
 from vllm_workbook.hunting.rounds import Round, in_build, play_round
@@ -91,7 +91,7 @@ def test_the_ledger_tells_each_fault_from_its_healthy_neighbour():
 
 
 @pytest.mark.build
-@pytest.mark.parametrize("release", ["0.28.0", "0.30.0", "0.36.0"])
+@pytest.mark.parametrize("release", [*slowly("0.28.0", "0.30.0"), "0.36.0"])
 def test_a_round_runs_the_scheduler_and_the_ledger_can_follow_it(release):
     haul = play_round(find(release), None, Round(True, {}, "test", 200, 600, None, []))
     assert haul.workloads > 100 and haul.faults < haul.workloads / 4
@@ -102,6 +102,7 @@ def test_a_round_runs_the_scheduler_and_the_ledger_can_follow_it(release):
 
 
 @pytest.mark.build
+@pytest.mark.full
 def test_the_newest_release_has_mended_two_of_those_and_kept_the_others():
     found = in_build(build_of("0.36.0"), attempt, [(kind, faulty, None) for kind, faulty, _ in PAIRS])
     assert found == [None if number in (0, 2) else kind for number, (kind, *_) in enumerate(PAIRS)]

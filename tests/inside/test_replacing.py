@@ -119,11 +119,15 @@ _PYTHONS_OWN = {  # and uvicorn's
     "hooks.py": {"setattr(owner)", "wrap(spec.loader)"},
     "observe/calls.py": {"_importer._find_and_load"},
     "observe/errors.py": {"wrap(module.BaseProcess)", "wrap(module.Future)"},
-    "observe/lines.py": {"vars(_ran)['_dynamo_marked_constant']"},
+    "observe/lines.py": {"vars(_ran)['_dynamo_marked_constant']", "vars(builtins).update", "node.body"},
     "observe/processes.py": {"wrap(spec.loader)"},
     "process/imports.py": {"environ.__delitem__", "environ.__getitem__", "environ.__setitem__"},
     "process/scenario.py": {"sys.modules['scenario']"},
-    "script/checks.py": {"vars(builtins).update", "watched.body", "wrap(module.DocTestRunner)"},
+    "path/runners.py": {"wrap(module.DocTestRunner)", "wrap(module.TestResult)"},
+    "path/following.py": {"vars(builtins).update", "wrap(rewriting)", "wrap(stream)"},
+    # Nodes of the user's syntax tree.
+    "path/probes.py": {"handler.body", "node.finalbody", "node.orelse", "node.body", "probe.value.args", "first.iter"}
+    | {"part.body", "part.orelse", "attempt.finalbody", "node.iter", "case.body"},
     "script/launch.py": {"error.__traceback__", "sys.modules['__main__']", "vars(module).update"},
     "serving/exchanges.py": {"config.loaded_app", "wrap(module.Config)"},
 }

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.inside.breakages import BREAKAGES, Breakage
-from tests.support import ROOT, build_of, result_in, workbook
+from tests.support import ROOT, build_of, result_in, slowly, workbook
 from vllm_workbook.builds.install import locked_releases
 from vllm_workbook.builds.sources import find, obtain
 from vllm_workbook.builds.support import caveats_of, misfits
@@ -29,7 +29,7 @@ def check(feature, build, folder):
     return result_in(folder / "out")
 
 
-@pytest.mark.parametrize("release", locked_releases(), ids=str)
+@pytest.mark.parametrize("release", [*slowly(*locked_releases()[:-1]), locked_releases()[-1]], ids=str)
 def test_every_seam_is_there_and_an_engine_goes_through_them(release, tmp_path):
     assert caveats_of(build_of(str(release))) == []
     [trial] = [each for each in TRIALS if "trace" in each.name]
@@ -71,6 +71,7 @@ def test_doctor_finds_every_part_working_on_the_newest_release(tmp_path):
     assert (done.returncode, done.stderr.count(": works")) == (0, len(TRIALS)), done.stdout
 
 
+@pytest.mark.full
 def test_a_warning_reaches_the_top_of_an_audit_a_run_and_a_hunt(tmp_path):
     build, words = broken(BREAKAGES[2], tmp_path), "compile_or_warm_up_model is gone"
     defects = ["flat-logprobs-slice", "mm-hash-collision"]
@@ -81,7 +82,9 @@ def test_a_warning_reaches_the_top_of_an_audit_a_run_and_a_hunt(tmp_path):
     }
     for files, command in commands.items():
         done = workbook(*command, cwd=tmp_path)
-        assert words in done.stdout and all(words in (tmp_path / "out" / name).read_text() for name in files)
+        assert words in done.stdout + done.stderr and all(
+            words in (tmp_path / "out" / name).read_text() for name in files
+        )
     [row] = json.loads((tmp_path / "out/audit.json").read_text())["defects"]
     assert words in row["caveats"][0] and f'href="{row["fix"]}"' in (tmp_path / "out/audit.html").read_text()
     assert "logprobs" in (tmp_path / "out" / row["fix"]).read_text()

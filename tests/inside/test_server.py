@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from tests.support import alive
+from tests.support import alive, slowly
 from vllm_workbook import Case, Engine, WrongAnswer
 
 pytestmark = pytest.mark.build
@@ -36,7 +36,7 @@ def use_then_leave(engine_args, ending):
         return [*seen, type(error).__name__]
 
 
-@pytest.mark.parametrize(("ending", "raised"), [("exception", "KeyError"), ("killed", "ServerDied")])
+@pytest.mark.parametrize(("ending", "raised"), [*slowly(("exception", "KeyError")), ("killed", "ServerDied")])
 def test_a_server_answers_on_loopback_and_always_stops(ending, raised):
     case = Case("lora-reload-server", symptom=WrongAnswer())
     base, _ = case.models.with_adapters("tiny", [], words=["Meow"])

@@ -40,6 +40,7 @@ def test_cache_hits_and_blocks(release):
 @pytest.mark.parametrize(
     "workload", [lambda n: [request("r", 8, n)], lambda n: [request(f"{i}", 8, 1) for i in range(n)]]
 )
+@pytest.mark.full
 def test_size_grows_with_the_steps_for_a_long_request_and_for_a_long_queue(workload):
     case, engine_args = case_on("0.30.0")
     arms = [case.explore(step_through, engine_args | {"max_num_seqs": 1}, workload(n)) for n in (300, 3000)]
@@ -75,6 +76,7 @@ llm.generate("Hello", SamplingParams(temperature=0, max_tokens=3))
 """
 
 
+@pytest.mark.full
 def test_check_traces_warm_repeats_of_an_engine_in_another_process(tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
     options = ["--vllm", "0.30.0", "--device", "cpu", "--trace", "--repeat", "3"]

@@ -189,11 +189,12 @@ _ALL = [
         ),
         miniature=True,
     ),
-    served(
+    python(
         "engine that just exits",
         "engine-vanished",
-        curl(),
-        fault=planted(*KILLS_THE_ENGINE[:2], "import os; os._exit(0)"),
+        f"import os\nos.environ['VLLM_ENABLE_V1_MULTIPROCESSING'] = '1'{ENGINE % ''}",
+        fault=planted(*SCHEDULER, "import os; os._exit(3)"),
+        timeout=90,
     ),
     served("client that sends nothing", "no-request", "true"),
     served("reply against the grammar", "reply-refused", curl(structured_outputs={"choice": ["yes"]}), replies=["no"]),

@@ -14,15 +14,20 @@ def echo(value):
     SamplingParams()
     return value
 """
+COUNT = """
+def count(name):
+    from vllm.lora.request import LoRARequest
+    return len({LoRARequest("pet", 1, "/a"), LoRARequest(name, 2, "/b")})
+"""
 
 
-def test_an_edited_cell_replaces_its_arms_and_an_unchanged_one_repeats_them(tmp_path, monkeypatch):
+def test_the_verdict_follows_the_cells_as_they_are_run_changed_and_deleted(tmp_path, monkeypatch):
     monkeypatch.setenv("VLLM_WORKBOOK_RESULT", str(tmp_path))
     with run_kernel() as kernel:
 
-        def execute(cell, code):
+        def execute(cell, code, **more):
             content = {"code": code, "silent": False, "store_history": True}
-            kernel.shell_channel.send(kernel.session.msg("execute_request", content, metadata={"cellId": cell}))
+            kernel.shell_channel.send(kernel.session.msg("execute_request", content, metadata={"cellId": cell} | more))
             assert kernel.get_shell_msg(timeout=900)["content"]["status"] == "ok"
             result = result_in(tmp_path)
             return result["verdict"], [arm["value"] for arm in result["arms"]]
@@ -32,3 +37,18 @@ def test_an_edited_cell_replaces_its_arms_and_an_unchanged_one_repeats_them(tmp_
         assert execute("c", "case.stock(echo, 3, expect=2); case.verdict()") == ("inconclusive", [1, 3])
         assert execute("b", "case.control(echo, 2, expect=2); case.verdict()") == ("reproduced", [3, 2])
         assert execute("c", "case.stock(echo, 3, expect=2)") == ("inconclusive", [3, 2, 3])
+        assert execute("d", "case.control(echo, 4, expect=2)")[1] == [3, 2, 3, 4]
+        assert execute("d", "pass")[1] == [3, 2, 3]
+        execute("d", "case.control(echo, 4, expect=2)")
+        assert execute("e", "case.verdict()", deletedCells=["d"]) == ("reproduced", [3, 2, 3])
+        execute("c", "case.stock(echo, 2, expect=2)")
+        assert execute("e", "case.verdict()") == ("inconclusive", [2, 2])
+
+        execute("a", SET_UP.replace("fix=False", "fix=True") + COUNT)
+        execute("b", "case.control(count, 'toy', expect=2)")
+        execute("c", "case.stock(count, 'pet', expect=2)")
+        execute("d", "case.fixed(count, 'pet', expect=2)")
+        assert execute("e", "case.verdict()")[0] == "fix-confirmed"
+        assert any(run["role"] == "fixed" and run["purpose"] == "round" for run in result_in(tmp_path)["rechecks"])
+        execute("d", "case.fixed(count, 'cat', expect=2)")
+        assert execute("e", "case.verdict()")[0] == "inconclusive"

@@ -15,6 +15,7 @@ from vllm_workbook.system.locations import NOTEBOOKS
 pytestmark = pytest.mark.build
 
 
+@pytest.mark.full
 def test_a_new_notebook_runs_beside_another_and_bundles(tmp_path):
     for name in ("ideas/one", "two"):
         assert workbook("new", name, "--vllm", "0.30.0", cwd=tmp_path).returncode == 0
@@ -79,6 +80,7 @@ def test_a_verdict_speaks_only_for_the_edits_as_they_are_now(tmp_path, monkeypat
     assert verdict() == "inconclusive"
 
 
+@pytest.mark.full
 def test_a_corrected_expectation_replaces_the_mistyped_one_and_its_log(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     idle = edit(build_of("0.30.0").package / "sampling_params.py", "\nimport msgspec\n", "\nimport msgspec  # idle\n")

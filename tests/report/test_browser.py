@@ -5,7 +5,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.released.test_stored_results import STORED
+from tests.results.test_stored_results import STORED
 from tests.support import chromium
 from vllm_workbook.report.page import page_html
 
@@ -26,7 +26,7 @@ def page(tmp_path_factory):
 
 def test_the_cause_and_the_fix_are_on_the_first_screen(page):
     page.evaluate("scrollTo(0, 0)")
-    for words in ("The cause:", "The fix:"):
+    for words in ("The cause:", "Where:", "The fix:"):
         expect(page.locator(".lead", has_text=words)).to_be_in_viewport(ratio=1)
     assert page.locator('.lead a[href^="https://github.com/vllm-project/vllm/"]').count() > 0
 
@@ -36,8 +36,8 @@ def test_nothing_runs_off_the_screen(page):
     assert page.locator(".arms").evaluate("table => table.scrollWidth") <= WIDTH
 
 
-def test_plots_keep_a_size_that_can_be_read_and_code_its_indentation(page):
-    assert min(page.locator("main img").evaluate_all("all => all.map(each => each.width)")) >= 700
+def test_plots_are_whole_and_code_keeps_its_indentation(page):
+    assert max(page.locator("main img").evaluate_all("all => all.map(each => each.width)")) <= WIDTH
     assert set(page.locator("pre").evaluate_all("all => all.map(each => getComputedStyle(each).whiteSpace)")) == {"pre"}
 
 

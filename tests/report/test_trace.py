@@ -107,4 +107,6 @@ def test_captions_say_what_happened(trace):
     assert invariants(one_broken).card().text.startswith("An invariant breaks at 1 of 3 steps")
     assert invariants(trace(step(req()))).card().text == "Every invariant holds in the only step."
     paused = trace(step(req()), step(req(scheduled=0)), step(req(computed=2)))
-    assert plots.timeline(paused).title == "On stock, 'a' holds blocks but does not run for 1 step"
+    assert plots.timeline(paused, paused).title == "Each request runs at the same steps on stock and with the patch"
+    busy = trace(step(req()), step(req()), step(req(computed=2)))
+    assert plots.timeline(paused, busy).title == "At step 1, 'a' idles on stock, and runs with the patch"

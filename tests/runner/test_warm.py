@@ -59,6 +59,7 @@ def test_a_patch_that_breaks_the_import_is_reported_from_a_cold_arm(call):
     assert (ran.warm, ran.failure.type, ran.failure.vllm_frame.file) == (False, "SyntaxError", "vllm/env_override.py")
 
 
+@pytest.mark.full
 def test_killing_an_arms_supervisor_leaves_nothing_and_the_next_arm_runs(call, tmp_path):
     def kills_its_supervisor(report):
         import pathlib
@@ -75,6 +76,7 @@ def test_killing_an_arms_supervisor_leaves_nothing_and_the_next_arm_runs(call, t
     assert not [child for child in psutil.Process().children(recursive=True) if "inside" in " ".join(child.cmdline())]
 
 
+@pytest.mark.full
 def test_stock_and_patched_builds_share_a_base_and_their_number_is_bounded(call, monkeypatch):
     def mark():
         import vllm.lora.request

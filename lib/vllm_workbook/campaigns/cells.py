@@ -118,14 +118,15 @@ class Cell:
         return all((kept / name).read_bytes() == (script.parent / name).read_bytes() for name in names)
 
 
-def run_cells(cells: Sequence[Cell], pool: Pool) -> Iterator[tuple[Cell, Result]]:
-    """As they end. One that could not run gets a result with only a reason."""
+def run_cells(cells: Sequence[Cell], pool: Pool, page: str) -> Iterator[tuple[Cell, Result]]:
+    """As they end. One that could not run gets a result with only a reason. Each links to `page`, if there is one."""
+    specs = [(cell, cell.spec.but(overview=page and f"../../{page}")) for cell in cells]
     for cell in cells:
         remove_ours(cell.folder, FINISHED)
     if pool.is_remote:
-        ended = pool.as_they_end([(cell, run_parcel, (pack(cell.spec),)) for cell in cells])
+        ended = pool.as_they_end([(cell, run_parcel, (pack(spec),)) for cell, spec in specs])
     else:
-        ended = pool.as_they_end((cell, execute_apart, (cell.spec, cell.folder)) for cell in cells)
+        ended = pool.as_they_end((cell, execute_apart, (spec, cell.folder)) for cell, spec in specs)
     for cell, future in ended:
         try:
             result = open_parcel(future.result(), cell.folder) if pool.is_remote else future.result()

@@ -38,14 +38,14 @@ class Grid:
     def caveats(self) -> list[str]:
         return gathered((str(column), result.caveats) for (_, column), result in self.results.items())
 
-    def fill(self, columns: Sequence[Column], pool: Pool) -> Iterator[None]:
+    def fill(self, columns: Sequence[Column], pool: Pool, page: str = "") -> Iterator[None]:
         """It yields after each cell. A cluster's machines install their own builds, so there all can start at once."""
         if pool.is_remote:
-            yield from self._run(self._left(columns), pool)
+            yield from self._run(self._left(columns), pool, page)
         for column in (column for column in columns if self._left([column])):
             try:
                 with self.builds.build(column.official() if isinstance(column, Commit) else column):
-                    yield from self._run(self._left([column]), pool)
+                    yield from self._run(self._left([column]), pool, page)
             except WorkbookError as error:
                 for cell, _ in self._left([column]):
                     self._add(cell.subject.name, column, Result(defect="", reason=str(error)))
@@ -66,9 +66,9 @@ class Grid:
             if (subject.name, column) not in self.results
         ]
 
-    def _run(self, left: list[tuple[Cell, Column]], pool: Pool) -> Iterator[None]:
+    def _run(self, left: list[tuple[Cell, Column]], pool: Pool, page: str) -> Iterator[None]:
         columns = {cell.build: column for cell, column in left}
-        for cell, result in run_cells([cell for cell, _ in left], pool):
+        for cell, result in run_cells([cell for cell, _ in left], pool, page):
             self._add(cell.subject.name, columns[cell.build], result)
             yield
 

@@ -16,7 +16,7 @@ from .grid import Grid
 def run_matrix(grid: Grid, pool: Pool, command: str) -> None:
     progress.print(f"{len(grid.results)} of {len(grid.subjects) * len(grid.columns)} cells are done.")
     write_matrix(grid, command)
-    for _ in grid.fill(grid.columns, pool):
+    for _ in grid.fill(grid.columns, pool, "matrix.html"):
         write_matrix(grid, command)
     grid.builds.settle()
 
@@ -38,6 +38,7 @@ def write_matrix(grid: Grid, command: str) -> None:
     html = render(
         "matrix.html",
         names=names,
+        titles={name: clean(result.title) for (name, _), result in grid.results.items() if result.defect != "check"},
         releases=releases,
         cells=cells,
         keys=keys,

@@ -18,7 +18,7 @@ from ..pool.pool import pool_for_runs
 from ..report.index import write_index
 from ..results.folders import reserve
 from ..results.result import Result
-from ..results.summary import FILE, Entry, load_summary, refuse_foreign_summary
+from ..results.summary import FILE, PAGE, Entry, load_summary, refuse_foreign_summary
 from ..spec.rendering import chosen
 from ..spec.spec import Spec
 from ..system.progress import progress
@@ -63,6 +63,7 @@ def run_several(specs: list[Spec], out: Path, jobs: int | None) -> tuple[list[En
     folders = [reserve(out / defect.id) for defect in defects]
     entries, statuses = [], []
     with pool_for_runs(len(specs), specs[0].device, jobs, all_tiny=all_tiny) as pool:
+        specs = [spec.but(overview=f"../{PAGE}") for spec in specs] if len(specs) > 1 else specs
         prefixes = [f"{defect.id}:" if pool.size > 1 else "" for defect in defects]
         futures = [pool.executor.submit(_attempt, *task) for task in zip(specs, folders, prefixes, strict=True)]
         for plan, defect, future in zip(plans, defects, futures, strict=True):

@@ -82,7 +82,10 @@ def of_an_audit(found: "Audit", out: Path) -> None:
     table(["Defect", "Now", "Before" if found.before else ""], rows)
     if found.patches:
         print()
-        table(["Patch", "State"], [(patch.name, patch.state, patch.advice) for patch in found.patches])
+        table(
+            ["Patch", "What to do"],
+            [(patch.name, patch.advice, "" if patch.can_go else patch.detail) for patch in found.patches],
+        )
     print()
     warn(found.caveats)
     print(f"{found.headline}\n{short(out / 'audit.html')}")

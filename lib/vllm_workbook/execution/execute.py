@@ -41,7 +41,7 @@ def execute(spec: Spec, out: Path, prefix: str = "") -> Result:
         _carry_out(plan, folder, blank, prefix)
     finally:
         if (folder / "notebook.ipynb").exists() or Result.load(folder).cause:
-            write_page(folder)
+            write_page(folder, spec.overview)
     return Result.load(folder)
 
 
@@ -89,4 +89,4 @@ def _notebook_for(plan: Plan, patches: list[str]) -> Any:
             del given["vllm"]
         return with_parameters(read_notebook(defect.notebook), given)
     has_control = defect is not None or spec.control is not None
-    return notebook_from(_TEMPLATE, parameters=parameters, has_control=has_control, trace=spec.trace)
+    return notebook_from(_TEMPLATE, parameters=parameters, has_control=has_control, spec=spec)

@@ -18,7 +18,7 @@ def narrated(folder: Path, prefix: str = "") -> contextlib.AbstractContextManage
             for arm in sorted(result.arms + result.extras + result.rechecks, key=lambda arm: arm.log):
                 if arm.purpose == "round":
                     continue
-                role = "extra" if arm in result.extras else arm.role
+                role = "extra" if arm in result.extras else result.role_of(arm)
                 detail = "" if arm.outcome == "healthy" else f": {arm.detail}"
                 lines[arm.log] = f"  {role:<7} {arm.title} ({arm.seconds:.0f} s) -> {arm.outcome}{detail}"
             lines |= {found.logs[0]: f"  {found.summary}" for found in result.upstream_tests}

@@ -75,6 +75,7 @@ def _anchored(claimed: Result, folder: Path, ours: Spec) -> Spec:
         timeout=ours.timeout or stored.timeout,
         trust=ours.trust,
         is_bundled=False,
+        overview="",
         verdict_only=False,
     )
     return spec if claimed.script else _as_a_notebook(spec, folder)

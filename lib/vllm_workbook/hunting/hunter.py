@@ -9,7 +9,7 @@ from ..builds.sources import obtain
 from ..builds.support import caveats_of
 from ..errors import SetupError
 from ..inside.words import counted
-from ..results.hunt import Hunt
+from ..results.hunt import NOT_REPLAYED, Hunt
 from ..system.progress import progress
 from .causes import by_cause, fixes_for
 from .confirming import Replay
@@ -19,7 +19,6 @@ from .page import write_hunt
 from .rounds import Haul, Round, cured_by, play_round
 
 _FIRST_ROUND, _ROUND = 1000, 2000  # workloads
-_NOT_REPLAYED = "The hunt stopped before it replayed this on the real engine. Give its repro.py to `check`."
 
 
 class Hunter:
@@ -99,7 +98,7 @@ class Hunter:
         if not self._hunt.findings:
             for number, (first, *_) in enumerate(groups, 1):
                 folder = f"finding-{number:02}-{re.sub('[^a-z]+', '-', first.kind.lower())}"
-                self._hunt.findings.append(self._replay.leave_unconfirmed(first, folder, _NOT_REPLAYED))
+                self._hunt.findings.append(self._replay.leave_unconfirmed(first, folder, NOT_REPLAYED))
         self.save()
         return groups
 

@@ -82,7 +82,7 @@ class BuildSeen(NamedTuple):
 
 
 class VllmCalled(NamedTuple):
-    pass
+    file: str = ""
 
 
 class EngineStart(NamedTuple):

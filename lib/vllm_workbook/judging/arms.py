@@ -27,6 +27,7 @@ def judge_arm(arm: ArmRecord, run: Run, log: str, question: Question) -> None:
     finding, *others = findings(facts)
     kind = KINDS[finding.cause]
     arm.cause, arm.failure, arm.called = finding.cause, finding.failure, has_called(facts)
+    arm.first_called = (run.first(events.VllmCalled) or events.VllmCalled()).file
     arm.doubts = [each.cause for each in [finding, *others] if KINDS[each.cause] is Kind.UNPROVEN]
     arm.named = None if kind is Kind.NOT_VLLMS or finding.cause == "no-engine-starts" else facts.is_named
     arm.named = None if finding.cause == "swallowed" else arm.named

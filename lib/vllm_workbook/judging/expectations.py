@@ -59,20 +59,21 @@ Symptom = Raises | WrongAnswer | Stalls
 def mismatches(expected: Any, value: Any, where: str = "") -> list[str]:
     """One line for each part of `value` that is not as expected. Dicts are compared key by key."""
     if isinstance(expected, dict) and isinstance(value, dict):
-        lines = [f"{where}{key} was not expected" for key in value if key not in expected]
+        names = {key: f"{key} of {where}" if where else repr(key) for key in value | expected}
+        lines = [f"{names[key]} was not expected" for key in value if key not in expected]
         for key, part in expected.items():
-            lines += mismatches(part, value[key], f"{where}{key} ") if key in value else [f"{where}{key} is missing"]
+            lines += mismatches(part, value[key], names[key]) if key in value else [f"{names[key]} is missing"]
         return lines
     if _accepts(expected, value):
         return []
-    subject = where or "the answer "
+    subject = where or "the scenario's answer"
     wanted = expected.items if isinstance(expected, Prefix) else expected
     if isinstance(wanted, list) and isinstance(value, list):
-        for index, (want, got) in enumerate(zip(wanted, value, strict=False)):
+        for number, (want, got) in enumerate(zip(wanted, value, strict=False), 1):
             if not _accepts(want, got):
-                return [f"{subject}has {got!r:.80} at index {index}, not {want!r:.80}"]
-        return [f"{subject}has length {len(value)}, not {len(wanted)}"]
-    return [f"{subject}is {value!r:.80}, not {expected!r:.80}"]
+                return [f"item {number} in {subject} is {got!r:.80}, and should be {want!r:.80}"]
+        return [f"the length of {subject} is {len(value)}, and should be {len(wanted)}"]
+    return [f"{subject} is {value!r:.80}, and should be {expected!r:.80}"]
 
 
 def _accepts(expected: Any, value: Any) -> bool:

@@ -119,7 +119,7 @@ class Path:
                 found.append(f"the assert on {place_of(step.key)} is always true")
         checks = {step.key for step in steps if step.can_fail}
         has_checked = checks & self.passed or self.excused or failed_in or self.run.has(TestEnded)
-        if any(step.is_due for step in steps) and not (has_checked or found):
+        if any(step.is_due and step.can_fail for step in steps) and not (has_checked or found):
             found.append("none of its checks ran")
         return found
 

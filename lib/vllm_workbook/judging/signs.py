@@ -34,7 +34,7 @@ def model_refused(cause: str, facts: Facts) -> str:
 def killed(facts: Facts) -> str:
     """From outside, usually by the kernel when memory runs out."""
     if facts.run.status == -signal.SIGKILL:
-        return facts.run.detail
+        return facts.run.detail or "it got SIGKILL"
     kills = {kill.pid for kill in facts.run.all(events.KillSent)}
     lost_a_child = 0 not in kills and {child.pid for child in facts.run.all(events.ChildKilled)} - kills
     return "a child got SIGKILL, perhaps for lack of memory" if lost_a_child and _failed_outside_vllm(facts) else ""

@@ -3,11 +3,9 @@
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack
-
-from IPython.core.getipython import get_ipython
 
 from ..builds.apply import apply_patches
 from ..builds.extras import extra_packages
@@ -29,6 +27,7 @@ from ..results.run import Run
 from ..runner.job import Engine, Job
 from ..spec.spec import NOTEBOOK_OPTIONS, Spec
 from .appendix import appendix_link, run_appendix
+from .cells import Cells
 from .models import Models
 
 Scenario = Callable[..., Any]
@@ -44,12 +43,6 @@ class ArmOptions(TypedDict, total=False):
     depth: Depth
     packages: list[str]
     trace: bool
-
-
-@dataclass(frozen=True)
-class _Origin:
-    cell: str
-    execution: int
 
 
 class Case:
@@ -101,7 +94,7 @@ class Case:
             spec.but(vllm=spec.vllm or entry.release, issue=entry.report), defect, entry.title
         )
         self._experiment.take_patches(paths, entry, wanted=spec.fix)
-        self._origins: dict[str, _Origin | None] = {}  # by log
+        self._cells = Cells(self._experiment)
         self._scenarios: dict[str, stored.Scenario] = {}  # of the stock arms, by log
         self.models = Models(self._experiment, self._defect)
 
@@ -234,6 +227,8 @@ class Case:
 
     def verdict(self) -> cards.Card:
         """Show the verdict and its evidence. If the fix seems to work, run the controls on it and stock again."""
+        self._cells.sweep()
+        self._keep_for_bundle()
         self._experiment.decide()
         return cards.verdict(self._experiment.result)
 
@@ -329,15 +324,7 @@ class Case:
         return experiment.run(role, label, subject, build, traced=traced)
 
     def _record(self, record: ArmRecord, subject: ScenarioSubject, extra: bool) -> None:
-        """Running a JupyterLab cell again replaces its arms, except true repeats, which are counted."""
-        origin = self._origins[record.log] = _current_cell()
-
-        def is_outdated(earlier: ArmRecord) -> bool:
-            was = self._origins.get(earlier.log)
-            rerun = origin and was and was.cell == origin.cell and was.execution != origin.execution
-            return bool(rerun) and (earlier.inputs != record.inputs or earlier.outcome == "could-not-run")
-
-        self._experiment.drop(is_outdated)
+        self._cells.add(record)
         self._experiment.add(record, extra)
         if record.role == "stock" and not extra:
             job = subject.job
@@ -361,9 +348,3 @@ class Case:
         texts = {stored.FILE: self._scenarios[best.log].model_dump_json()} if best else {}
         self._experiment.records.keep_sources(texts)
         self._experiment.records.save()
-
-
-def _current_cell() -> _Origin | None:
-    shell: Any = get_ipython()
-    cell = hasattr(shell, "get_parent") and shell.get_parent().get("metadata", {}).get("cellId")
-    return _Origin(cell, shell.execution_count) if cell else None

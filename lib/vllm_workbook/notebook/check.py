@@ -138,7 +138,7 @@ class Check:
         arm, _ = self._experiment.run("control", "without the trigger", subject, self._experiment.stock)
         self._keep_script()
         self._experiment.add(arm)
-        return cards.script_arms([(arm, self._log(arm))])
+        return cards.script_arms(self._result, [(arm, self._log(arm))])
 
     def script(self) -> cards.Card:
         """Show the script."""
@@ -188,7 +188,7 @@ class Check:
         if stock is None or fixed is None:
             return cards.note("There are no two outputs to compare.")
         rows = excerpts.diff_rows(difference(self._log(stock), self._log(fixed)))
-        return excerpts.listing("Output: - stock, + fixed", rows)
+        return excerpts.listing(f"Output: - {self._result.role_of(stock)}, + {self._result.role_of(fixed)}", rows)
 
     def trace(self, role: Role = "stock") -> "DataFrame":
         """The first run's trace, as a pandas frame. It is empty if there was no such run.
@@ -261,7 +261,7 @@ class Check:
             arm, _ = experiment.run(role, label, self._subject, build, traced=self._spec.trace, number=number)
             self._keep_script()
             experiment.add(arm)
-        return cards.script_arms([(arm, self._log(arm)) for arm in self._result.arms if arm.role == role])
+        return cards.script_arms(self._result, [(arm, self._log(arm)) for arm in self._result.arms if arm.role == role])
 
     def _keep_script(self) -> None:
         runner, script, folder = self._subject.runner, self._subject.script, self._experiment.folder

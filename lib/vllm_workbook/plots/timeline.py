@@ -5,10 +5,11 @@ from matplotlib.ticker import MaxNLocator
 from ..inside.engine.invariants import Row, Violation, by_step, find_violations
 from ..inside.words import counted
 from ..report.cards import Card
-from ..report.figure import Plot, layout, legend, no_steps, traced_panels
+from ..report.figure import Panel, Plot, layout, legend, no_steps, traced_panels
 
 _MOST_REQUESTS = 24
 _SHADES = {"runs": None, "holds blocks, but does not run": "#94a3b8", "waits": "#e2e8f0", "waits, preempted": "#fde68a"}
+_SAYINGS = dict(zip(_SHADES, ["runs", "idles", "waits", "is preempted"], strict=True))
 
 
 def _identity(row: Row) -> tuple[int, int]:
@@ -31,16 +32,26 @@ def _spans(rows: list[Row]) -> dict[str, list[tuple[float, int]]]:
     return spans
 
 
-def _title(rows: list[Row], violations: list[Violation]) -> str:
-    """It says what stock does, because a defect need not break an invariant."""
-    if violations:
-        return f"At step {violations[0].step}, stock breaks the rule that {violations[0].invariant}"
-    requests, steps = len(set(map(_identity, rows))), len({row["step"] for row in rows})
-    idle = [row for row in rows if _doing(row) == "holds blocks, but does not run"]
-    if idle:
-        count = sum(_identity(row) == _identity(idle[0]) for row in idle)
-        return f"On stock, {idle[0]['request']!r} holds blocks but does not run for {counted(count, 'step')}"
-    return f"Stock takes {counted(steps, 'step')} for {counted(requests, 'request')}"
+def _title(shown: list[Panel], broken: list[list[Violation]]) -> str:
+    """What stock does that the other run does not. A defect need not break an invariant."""
+    rules = [{violation.invariant for violation in each} for each in broken]
+    for ours, name in ((0, "stock"), (-1, "the patched build")):
+        if first := next(
+            (each for each in broken[ours] if len(shown) == 1 or each.invariant not in rules[-1 - ours]), None
+        ):
+            return f"At step {first.step}, {name} breaks the rule that {first.invariant}"
+    if broken[0]:
+        return f"Both runs break the rule that {broken[0][0].invariant}"
+    if len(shown) == 1:
+        steps = len({row["step"] for row in shown[0].data})
+        return f"Stock takes {counted(steps, 'step')} for {counted(len(set(map(_identity, shown[0].data))), 'request')}"
+    stock, fixed = ({(row["step"], _identity(row)): row for row in panel.data} for panel in shown)
+    for key in sorted(stock.keys() | fixed.keys()):
+        was, now = (_SAYINGS[_doing(rows[key])] if key in rows else "has ended" for rows in (stock, fixed))
+        if was != now:
+            request = (stock | fixed)[key]["request"]
+            return f"At step {key[0]}, {request!r} {was} on stock, and {now} with the patch"
+    return "Each request runs at the same steps on stock and with the patch"
 
 
 def timeline(stock: Any, fixed: Any = None) -> Plot | Card:
@@ -53,7 +64,7 @@ def timeline(stock: Any, fixed: Any = None) -> Plot | Card:
     if not (shown := traced_panels(stock, {} if fixed is None else {"fixed": fixed})):
         return no_steps()
     broken = [find_violations(panel.data) for panel in shown]
-    title = _title(shown[0].data, broken[0])
+    title = _title(shown, broken)
     names = {_identity(row): row["request"] for panel in reversed(shown) for row in panel.data}
     lanes = {arrival: lane for lane, arrival in enumerate(sorted(names)[:_MOST_REQUESTS])}
     plot, columns = layout(title, shown, rows=2, height=3.2 + 0.22 * len(lanes), ratios=[1 + len(lanes) / 5, 1])

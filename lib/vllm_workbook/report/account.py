@@ -22,6 +22,8 @@ class Account:
     cause: str  # one sentence
     remedy: str  # one sentence
     fixes: list[Patch]
+    is_our_fix: bool  # the catalogued one
+    where: str  # a sentence that names the files at fault
 
 
 def account_of(folder: Path, result: Result) -> Account:
@@ -29,7 +31,30 @@ def account_of(folder: Path, result: Result) -> Account:
     told = _introduction(folder / "notebook.ipynb", entry) or _docstring(folder, result) or (entry and entry.cause)
     motivation = " ".join((told or _what_failed(result)).split())[:_LONGEST]
     first_sentence = re.split(r"(?<=[.?!]) (?=[A-Z`])", motivation)[0]
-    return Account(motivation, (entry and entry.cause) or first_sentence, _remedy(fixes, result), fixes)
+    version = next((arm.vllm for arm in result.arms if arm.vllm), None)
+    ours = [read_patch(entry.patch("fix", version or entry.release))] if entry else []
+    is_our_fix = bool(ours) and [patch.raw for patch in fixes] == [ours[0].raw]
+    cause = (entry and entry.cause) or first_sentence
+    return Account(motivation, cause, _remedy(fixes, result), fixes, is_our_fix, _where(result, fixes, ours))
+
+
+def _where(result: Result, fixes: list[Patch], ours: list[Patch]) -> str:
+    failed = [arm.failure for arm in result.arms if arm.failure and arm.outcome in ("symptom", "other-failure")]
+    parts = [f"It is raised in `{frame.file}`, line {frame.line}." for each in failed if (frame := each.vllm_frame)][:1]
+    is_proved = result.verdict == "fix-confirmed" or result.is_a_regression
+    if files := _files_of(fixes if is_proved else ours):
+        whose = "Your patch" if result.is_a_regression else "The fix" if is_proved else "The catalogued fix"
+        parts.append(f"{whose} is in {files}.")
+    called = next((arm.first_called for arm in result.arms if arm.outcome == "symptom" and arm.first_called), "")
+    return " ".join(parts) or (
+        called and f"No file is proved to be at fault. The script's first call is to `{called}`."
+    )
+
+
+def _files_of(patches: list[Patch]) -> str:
+    names = list(dict.fromkeys(diff.name for patch in patches for diff in patch.files))
+    more = f" and {len(names) - 2} more" if len(names) > 2 else ""
+    return ", ".join(f"`{name}`" for name in names[:2]) + more
 
 
 def catalogued(result: Result) -> Defect | None:
@@ -98,10 +123,8 @@ def _remedy(fixes: list[Patch], result: Result) -> str:
     of_the_commit = result.fixed_build.subject if result.fixed_build else ""
     if subject := of_the_commit or (len(fixes) == 1 and subject_of(fixes[0])):
         return f"{subject.rstrip('.')}."
-    names = list(dict.fromkeys(diff.name for patch in fixes for diff in patch.files))
-    if names:
-        more = f" and {len(names) - 2} more" if len(names) > 2 else ""
-        return f"It changes {', '.join(f'`{name}`' for name in names[:2])}{more}."
+    if files := _files_of(fixes):
+        return f"It changes {files}."
     return "Another build was taken as the fix." if "Fixed build" in result.environment else ""
 
 
@@ -109,6 +132,8 @@ def headline(result: Result) -> str:
     """The verdict, for someone who does not know our words for it."""
     stock = next((f"vLLM {arm.shown_build}" for arm in result.arms if arm.vllm), "vLLM")
     stock = re.sub(r"^(vLLM \S+)-based checkout", r"a checkout based on \1", stock)
+    if result.is_a_regression:
+        return f"The script is healthy on {stock}, and this change breaks it."
     return {
         "fix-confirmed": f"The defect shows on {stock}, and this change removes it.",
         "fix-failed": f"The defect shows on {stock}, and this change is not a sound fix for it.",

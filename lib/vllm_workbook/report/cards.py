@@ -100,19 +100,19 @@ def table(rows: list[dict[str, Any]], caption: str, why_empty: str = "the arms d
     return Card(text, part("table", columns, cells, caption))
 
 
-def arm(record: ArmRecord, expected: Any) -> Card:
+def arm(record: ArmRecord, expected: Any, role: str = "") -> Card:
     rows = _answer_rows(record.value, expected) if record.value is not None else []
     frame = record.failure and record.failure.vllm_frame
-    lines = [f"{record.role}, {record.label}: {record.outcome}", f"  {record.detail}"]
+    lines = [f"{role or record.role}, {record.label}: {record.outcome}", f"  {record.detail}"]
     if frame:
         lines += [f"  {frame}", f"    {frame.code}"]
     lines += [f"  {name}: {got}" + (f", expected {want}" if want else "") for name, got, want in rows]
     preconditions = {} if record.role == "control" else record.preconditions  # a control avoids the trigger
     lines += [f"  {'seen' if held else 'not seen'}: {claim}" for claim, held in preconditions.items()]
-    return Card("\n".join(lines), part("arm", record, frame, rows, preconditions))
+    return Card("\n".join(lines), part("arm", record, role or record.role, frame, rows, preconditions))
 
 
-def script_arms(arms: list[tuple[ArmRecord, str]]) -> Card:
+def script_arms(result: Result, arms: list[tuple[ArmRecord, str]]) -> Card:
     """The runs of a script in one role, each with its log: the counts, and the first run of each outcome."""
     firsts = {record.outcome: (record, log) for record, log in reversed(arms)}
     counts = Counter(record.outcome for record, _ in arms)
@@ -120,7 +120,7 @@ def script_arms(arms: list[tuple[ArmRecord, str]]) -> Card:
     if len(arms) > 1:
         shown.append(note(f"Of {len(arms)} runs: {', '.join(f'{n} {outcome}' for outcome, n in counts.items())}."))
     for record, log in firsts.values():
-        shown.append(arm(record, None))
+        shown.append(arm(record, None, result.role_of(record)))
         if record.warning:
             shown.append(note(f"Warning: {record.warning}."))
         if record.exchanges:

@@ -2,6 +2,8 @@
 
 import base64
 import io
+import itertools
+import textwrap
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,8 +22,11 @@ OWNERS = ["#cbd5e1", "#7dd3c0", "#fcd34d", "#d8b4fe", "#fda4af", "#a3b18a"]
 class Plot:
     title: str
     figure: Figure
+    rows: int  # of axes, in each panel
 
     def _repr_mimebundle_(self, **_: Any) -> tuple[dict[str, str], dict[str, Any]]:
+        for axes, first in zip(self.figure.axes, itertools.cycle(self.figure.axes[: self.rows]), strict=False):
+            axes.set_ylabel(first.get_ylabel())
         png = io.BytesIO()
         self.figure.savefig(png, format="png", dpi=_DPI)
         data = {"text/plain": f"Plot: {self.title}", "image/png": base64.b64encode(png.getvalue()).decode()}
@@ -61,15 +66,20 @@ def nothing_to_plot(stock: Arm) -> Card:
 def layout(
     title: str, shown: list[Panel], rows: int = 1, height: float = 3.0, ratios: list[float] | None = None
 ) -> tuple[Plot, list[list[Axes]]]:
-    """The plot, and for each panel its column of axes."""
-    figure = Figure(figsize=(10, height), layout="constrained")
-    figure.suptitle(title, x=0.01, ha="left", fontweight="bold", fontsize=12)
-    grid = figure.subplots(rows, len(shown), sharex=True, sharey="row", squeeze=False, height_ratios=ratios)
-    for axes in grid.flat:
-        axes.spines[["top", "right"]].set_visible(False)
-    for axes, panel in zip(grid[0], shown, strict=True):
-        axes.set_title(panel.name, color=panel.colour, fontweight="bold", loc="left", fontsize=11)
-    return Plot(title, figure), [list(column) for column in grid.T]
+    """The plot, and each panel's axes. The panels lie one above another, so that a phone shows them all."""
+    figure = Figure(figsize=(6.4, 0.9 + 0.72 * height * len(shown)), layout="constrained")
+    figure.suptitle(textwrap.fill(title, 58), x=0.01, ha="left", fontweight="bold", fontsize=12)
+    grid = figure.subplots(rows * len(shown), squeeze=False, height_ratios=ratios and ratios * len(shown))
+    panels = [list(grid.flat[start : start + rows]) for start in range(0, grid.size, rows)]
+    for own, panel in zip(panels, shown, strict=True):
+        own[0].set_title(panel.name, color=panel.colour, fontweight="bold", loc="left", fontsize=11)
+        for axes, first in zip(own, panels[0], strict=True):
+            axes.spines[["top", "right"]].set_visible(False)
+            if axes is not panels[0][0]:
+                axes.sharex(panels[0][0])
+            if axes is not first:
+                axes.sharey(first)
+    return Plot(title, figure, rows), panels
 
 
 def legend(plot: Plot) -> None:
@@ -78,5 +88,5 @@ def legend(plot: Plot) -> None:
         entries |= {label: handle for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)}
     if entries:
         plot.figure.legend(
-            list(entries.values()), list(entries), loc="outside lower center", ncols=min(5, len(entries)), frameon=False
+            list(entries.values()), list(entries), loc="outside lower center", ncols=min(3, len(entries)), frameon=False
         )

@@ -49,8 +49,9 @@ def marked_fix(result: Result) -> MarkedFix | None:
     added = [line for line in changes.lines if line.sign == "+" and line.statement]
     watched = [line for line in added if not line.is_compiled]
     count = sum(map(has_run, watched))
+    whose = "patch" if result.seeks_a_regression else "fix"
     parts = [
-        f"Of the fix's {counted(len(watched), 'new line')} of code, {count} ran and {len(watched) - count} did not."
+        f"Of the {whose}'s {counted(len(watched), 'new line')} of code, {count} ran and {len(watched) - count} did not."
     ]
     if len(watched) < len(added):
         parts.append(f"Another {len(added) - len(watched)} are in compiled kernels, where they cannot be watched.")

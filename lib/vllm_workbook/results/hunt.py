@@ -6,9 +6,11 @@ from typing import Literal
 from pydantic import BaseModel
 
 from ..errors import InputError
+from ..inside.words import counted
 from ..system.ownership import write_ours
 
 FILE, PAGE = "hunt.json", "hunt.html"
+NOT_REPLAYED = "The hunt stopped before it replayed this on the real engine. Give its repro.py to `check`."
 
 
 class Finding(BaseModel):
@@ -57,6 +59,10 @@ class Hunt(BaseModel):
         count = len(self.blamed)
         findings = "No finding is" if count == 0 else "1 finding is" if count == 1 else f"{count} findings are"
         headline = f"{findings} confirmed and new with the patch" if self.patches else f"{findings} confirmed"
+        waiting = sum(each.detail == NOT_REPLAYED and not (self.patches and each.on_stock) for each in self.findings)
+        if not self.finished:
+            left = f", with {counted(waiting, 'finding')} {'that stock lacks ' if self.patches else ''}not yet replayed"
+            return f"The hunt did not end{left if waiting else ''}. So far, {headline[0].lower()}{headline[1:]}"
         return f"{headline}, but a part of the hunt could not run" if self.status == 125 else headline
 
     def save(self, out: Path) -> None:

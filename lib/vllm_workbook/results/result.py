@@ -92,6 +92,7 @@ class ArmRecord(BaseModel):
     named: bool | None = None  # whether it is the symptom that was named; None if any failure would do
     signature: str = ""  # equal for runs that failed in the same way
     called: bool = False  # vLLM's code ran, beyond being imported
+    first_called: str = ""  # the file of the first such call
     lines: dict[str, list[int]] = {}  # where the fix's statements that ran start; 0 for a file that was only loaded
     borrowed: list[tuple[str, str]] = []  # files that it read and an earlier run wrote, each with a hash
     tests: list[tuple[str, str]] = []  # pytest's ids and results
@@ -251,6 +252,10 @@ class Result(BaseModel):
         return self.verdict == "fix-failed" and all(
             arm.outcome == "healthy" for arm in self.arms if arm.role == "stock"
         )
+
+    def role_of(self, arm: ArmRecord) -> str:
+        names = {"stock": "without your patch", "fixed": "with your patch"} if self.seeks_a_regression else {}
+        return names.get(arm.role, arm.role)
 
     @property
     def rounds(self) -> str:

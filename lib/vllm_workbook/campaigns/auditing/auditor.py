@@ -26,7 +26,7 @@ from ...system.ownership import remove_ours, write_ours
 from ...system.progress import progress
 from ..cells import Cell, Subject, read_subjects, run_cells
 from .findings import Audit, DefectFinding, PatchFinding
-from .page import FILES, write_audit
+from .page import FILES, PAGE, write_audit
 from .stack import try_stack
 
 
@@ -89,21 +89,23 @@ class Auditor:
     def add_cures(
         self, files: list[Path], patches: list[PatchFinding], findings: list[DefectFinding], before: Source | None
     ) -> None:
-        """Try each patch on the defects that the build is rid of, if their fixes touch the same files."""
+        """Try each patch as the fix of each defect whose catalogued fix touches the same files."""
         for number, (file, patch) in enumerate(zip(files, patches, strict=True), 1):
             for finding in findings:
                 defect = defects()[finding.defect]
-                if finding.verdict != "not-reproduced" or patch.state in ("upstream", "not-python"):
+                if finding.verdict not in ("reproduced", "not-reproduced") or patch.state in ("upstream", "not-python"):
                     continue
                 if not _files_of(file) & _files_of(defect.patch("fix", defect.release)):
                     continue
                 builds = [name_of(before)] if before and finding.before == "reproduced" else []
                 subject = Subject(defect.id, Spec.of(defect=defect.id, patches=file.absolute(), verdict_only=True))
                 for build in dict.fromkeys([*builds, defect.release, *_affected_releases(defect.id)]):
-                    [(_, result)] = run_cells([Cell(subject, build, self.out / f"patch-{number}")], self.pool)
+                    [(_, result)] = run_cells([Cell(subject, build, self.out / f"patch-{number}")], self.pool, PAGE)
                     if result.arms:  # otherwise it does not apply there
                         progress.print(f"  {patch.name} on {defect.id}: {result.verdict}")
-                        patch.cures += [defect.id] if result.verdict == "fix-confirmed" else []
+                        if result.verdict == "fix-confirmed":
+                            (patch.needed_for if finding.verdict == "reproduced" else patch.cures).append(defect.id)
+                            patch.proofs[defect.id] = self._page(f"patch-{number}", defect.id, result)
                         break
 
     def _finding(self, name: str, result: Result, build: Build) -> DefectFinding:
@@ -124,7 +126,9 @@ class Auditor:
         if subjects:
             obtain(source)  # once, where its progress can be seen
         results = {}
-        for cell, result in run_cells([Cell(each, name_of(source), self.out / column) for each in subjects], self.pool):
+        for cell, result in run_cells(
+            [Cell(each, name_of(source), self.out / column) for each in subjects], self.pool, PAGE
+        ):
             results[cell.subject.name] = result
             progress.print(f"  [{len(results)}/{len(subjects)}] {cell.subject.name}, {column}: {_verdict(result)}")
         return results

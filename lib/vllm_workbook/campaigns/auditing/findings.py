@@ -26,6 +26,10 @@ class DefectFinding(BaseModel):
         return (self.before, self.verdict) == ("not-reproduced", "reproduced")
 
     @property
+    def gained(self) -> bool:
+        return (self.before, self.verdict) == ("reproduced", "not-reproduced")
+
+    @property
     def fails(self) -> bool:
         return self.verdict == "reproduced" if self.before is None else self.lost
 
@@ -40,17 +44,27 @@ class PatchFinding(BaseModel):
     state: Literal["applies", "upstream", "conflicts", "not-python"]
     detail: str = ""
     cures: list[str] = []  # catalogued defects that the build does not have, and that this was shown to cure
+    needed_for: list[str] = []  # those that the build still has
+    proofs: dict[str, str] = {}  # the page of the run that showed each cure
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def can_go(self) -> bool:
-        return self.state == "upstream" or bool(self.cures)
+        return self.state == "upstream" or (bool(self.cures) and not self.needed_for)
 
     @property
     def advice(self) -> str:
+        if self.needed_for:
+            port = ", and port it" if self.state == "conflicts" else ""
+            return f"Keep it{port}: it cures {' and '.join(self.needed_for)}, which this build still has."
         if self.cures:
             return f"It can go: it cures {' and '.join(self.cures)}, which this build does not have."
-        return "It can go." if self.can_go else self.detail
+        return {
+            "upstream": "It can go: the build has its change already.",
+            "applies": "Keep it: it still applies.",
+            "conflicts": "Port it, or find out whether you still need it: it conflicts.",
+            "not-python": "Check it yourself: it was not tried.",
+        }[self.state]
 
 
 class Audit(BaseModel):
@@ -78,4 +92,5 @@ class Audit(BaseModel):
         since = (
             f"lost the fix for {', '.join(lost)}" if lost else "was not seen to lose a fix" if unsure else "lost no fix"
         )
-        return f"This build {since}. It {has}.{doubt}"
+        gained = ", ".join(each.defect for each in self.defects if each.gained)
+        return f"This build {since}{f', and gained the fix for {gained}' if gained else ''}. It {has}.{doubt}"

@@ -9,7 +9,8 @@ from ...results.redact import redact_tree, redactor
 from ...system.ownership import write_ours
 from .findings import Audit
 
-FILES = ("audit.json", "audit.html", "junit.xml")
+PAGE = "audit.html"
+FILES = ("audit.json", PAGE, "junit.xml")
 _NOT_XML = re.compile(r"[^\t\n\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 
@@ -40,7 +41,12 @@ def _junit(audit: Audit) -> str:
             add("defects", each.defect, None if each.verdict == "not-reproduced" else "skipped", each.verdict)
     for patch in audit.patches:
         is_fine = patch.state in ("applies", "upstream")
-        add("patches", patch.name, None if is_fine else "skipped", f"{patch.state}: {patch.advice}")
+        add(
+            "patches",
+            patch.name,
+            None if is_fine else "skipped",
+            f"{patch.state}: {patch.advice} {patch.detail}".strip(),
+        )
     for attribute, tag in {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}.items():
         suite.set(attribute, str(len(list(suite.iter(tag)))))
     ElementTree.indent(suite)

@@ -7,6 +7,12 @@ from vllm_workbook.report.figure import Plot, layout, legend, nothing_to_plot, p
 _OTHER_COLOURS = {"404 while unloaded": "#cbd5e1", "no connection": "#6b7280", "200, wrong answer": "#a21caf"}
 
 
+def _fate(arm: Arm) -> str:
+    if "death" in arm.records:
+        return f"dies at {arm.records['death'][0]:.0f} s"
+    return f"is alive when stopped at {max(when for when, _ in arm.records['responses']):.0f} s"
+
+
 def responses(stock: Arm, fixed: Arm) -> Plot | Card:
     """Plot responses by status over time, with the reloads and the server's death.
 
@@ -17,7 +23,7 @@ def responses(stock: Arm, fixed: Arm) -> Plot | Card:
     if not (shown := panels("responses", stock, {"fixed": fixed})):
         return nothing_to_plot(stock)
     arms = [stock, fixed][: len(shown)]
-    fates = [f"{p.name} {'dies' if 'death' in arm.records else 'survives'}" for p, arm in zip(shown, arms, strict=True)]
+    fates = [f"{panel.name} {_fate(arm)}" for panel, arm in zip(shown, arms, strict=True)]
     plot, columns = layout(f"{stock.label[:1].upper()}{stock.label[1:]}: {', '.join(fates)}", shown, height=3.3)
     last = max(when for panel in shown for when, _ in panel.data)
     width = max(1, round(last / 60))

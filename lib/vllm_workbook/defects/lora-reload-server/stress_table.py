@@ -21,7 +21,7 @@ def _row(build: str, arm: Arm) -> dict[str, Any]:
     return {
         "Run": arm.label,
         "Build": build,
-        "Server": f"dies of {briefly(arm)}" if death else "survives",
+        "Server": f"dies of {briefly(arm)}" if death else "alive when stopped",
         "Lasted (s)": Measured(f"{death[0] if death else max(when for when, _ in arm.records['responses']):.1f}"),
         "Reloads": Measured(len(arm.records.get("reloads", []))),
         "Right answers": Measured(kinds.pop("200", 0)),

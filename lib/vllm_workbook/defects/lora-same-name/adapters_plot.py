@@ -28,7 +28,7 @@ def adapters(stock: Arm, fixed: Arm) -> Plot | Card:
     missed = sorted({i for batch in shown[0].data for i in batch["used"] if i not in batch["active"]})
     title = "Stock activates every adapter in each batch"
     if missed:
-        title = f"Stock puts adapter {', '.join(map(str, missed))} in a batch, but never activates it"
+        title = f"Stock puts adapter {', '.join(map(str, missed))} in a batch, but does not activate it"
     plot, columns = layout(title, shown, height=2.7)
     ids = sorted({i for panel in shown for batch in panel.data for i in batch["used"]})
     for panel, [axes] in zip(shown, columns, strict=True):

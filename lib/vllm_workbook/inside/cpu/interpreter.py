@@ -11,6 +11,7 @@ import numpy
 from .. import seams
 from ..replacing import instead, replace, require
 from . import bfloat16, index_arithmetic
+from .overrides import overridden
 
 
 def tune(interpreter: ModuleType) -> None:
@@ -47,6 +48,7 @@ def _patch_language_once(interpreter: ModuleType) -> None:
 
     def patch_once(patch: Callable[..., Any], kernel: Callable[..., Any]) -> Any:
         if (seen := modules_seen_by(kernel)) not in done:
+            overridden("interpreter")
             patch(kernel)
             if not done:
                 index_arithmetic.speed_up(interpreter)

@@ -10,6 +10,8 @@ OVERRIDES = {
     "async scheduling": "async scheduling stays on, as on a GPU",
     "no prefix caching": "vLLM turns prefix caching and chunked prefill off for this model on CPU, unlike on a GPU",
     "hybrid kernel": "{} is the GPU's version, run in Triton's interpreter",
+    "interpreter": "Triton's interpreter is sped up: it skips overflow checks, takes each kernel's first tuning, works "
+    "on tensors in place, and has NumPy's index arithmetic, mathematical functions and bfloat16",
     # For scripts alone. A scenario's own arguments come from settings.py.
     "variable": "{}={} is replaced by {!r}",
     "eager": "enforce_eager=True: no torch.compile and no CUDA graphs",

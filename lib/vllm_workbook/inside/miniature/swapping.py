@@ -91,7 +91,7 @@ def _miniature_of(name: str, revision: str | None, arguments: Any, cache: Path) 
     for path in [*files.values(), *(Path(__file__).with_name(rules) for rules in ("making.py", "shrinking.py"))]:
         digest.update(path.name.encode() + path.read_bytes())
     home = cache / digest.hexdigest()[:16]
-    folder, partial = home / Path(name).name, home / ".part"  # vLLM reads some things from a model's name
+    folder, partial = home / Path(name).resolve().name, home / ".part"  # vLLM reads some things from a model's name
     home.mkdir(parents=True, exist_ok=True)
     with (home / ".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

@@ -67,7 +67,8 @@ def _is_library(name: str) -> bool:
 def _look(frame: FrameType, _event: str, _argument: Any) -> None:
     global _awaited
     if _awaited and str(frame.f_globals.get("__file__")).startswith(f"{order.package}/") and _is_a_use(frame):
-        emit(VllmCalled())  # first, so that no other thread's failure is reported ahead of it
+        # First, so that no other thread's failure is reported ahead of it.
+        emit(VllmCalled("vllm" + frame.f_globals["__file__"].removeprefix(order.package)))
         _awaited = False
         threading.settrace(None)
     if not _awaited:
