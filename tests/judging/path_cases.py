@@ -116,6 +116,7 @@ _ALL = [
     ),
     Script("hard exit at its end", "fix-confirmed", f"{BASE}os._exit(0)", "good"),
     Script("unittest that goes on", "fix-confirmed", SUITE % "self.assertEqual(distinct(), 2)", "good"),
+    Script("unittest that goes on, no fix", "reproduced", SUITE % "self.assertEqual(distinct(), 2)"),
     Script("unittest that skips", "left-out", SUITE % "distinct(); self.skipTest('later')"),
     Script(
         "skips without a package",

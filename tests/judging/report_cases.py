@@ -168,7 +168,8 @@ _ALL = [
     python(
         "config of no model",
         "no-miniature",
-        "import vllm\nopen('config.json', 'w').write('{}')\nvllm.LLM('.')",
+        "import vllm\nopen('config.json', 'w').write('{\"model_type\": \"llama\", \"vocab_size\": 1000000000}')"
+        "\nvllm.LLM('.')",
         miniature=True,
     ),
     python("no engine starts", "no-engine-starts", ENGINE % "", fault=planted(*SCHEDULER, "raise OSError('planted')")),

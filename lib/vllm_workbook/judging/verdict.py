@@ -198,7 +198,7 @@ class _Judge:
                 self._condemn(run)
         for run in self.fixed:
             if run.outcome != "healthy":
-                _require(Gap(run.cause, f"The fixed arm {run.label!r} could not run: {run.detail}"))
+                _require(Gap(run.cause, f"The fixed arm {run.label!r} {_is_open(run)}: {run.detail}"))
         for pair in pairs:
             if not pair.fixed:
                 label = pair.stock[0].label
@@ -286,7 +286,11 @@ def _is_unjudged(arm: ArmRecord) -> bool:
     return arm.outcome in ("could-not-run", "other-failure")
 
 
+def _is_open(arm: ArmRecord) -> str:
+    return "is in doubt" if arm.cause in arm.doubts else "could not run"
+
+
 def _not_judged(arm: ArmRecord) -> Gap:
     if arm.outcome == "could-not-run":
-        return Gap(arm.cause, f"The stock arm {arm.label!r} could not run: {arm.detail}")
+        return Gap(arm.cause, f"The stock arm {arm.label!r} {_is_open(arm)}: {arm.detail}")
     return Gap("other-failure", f"The stock arm {arm.label!r} failed, but not with the symptom: {arm.detail}")

@@ -29,13 +29,13 @@ def install() -> None:
 
 def _watch_unittest(module: ModuleType) -> None:
     def add(result: str, original: Callable[..., None], results: Any, test: Any, *details: Any) -> None:
-        original(results, test, *details)
         if result != "failed" or details[-1] is not None:  # a subtest that passed has no exception
             emit(TestEnded(test.id(), result))
         if result == "expected to fail":
             forgive_the_last_check()
         if result == "failed" and details[-1] is not None:
             report(details[-1][1], "fatal", test=test.id())
+        original(results, test, *details)  # last, because it cuts its own frames out of the traceback
 
     for name, result in _RESULTS.items():
         wrap(module.TestResult, name)(functools.partial(add, result))
