@@ -168,7 +168,7 @@ _ALL = [
     python(
         "config of no model",
         "no-miniature",
-        "import vllm\nopen('config.json', 'w').write('{\"model_type\": \"llama\", \"vocab_size\": 1000000000}')"
+        'import vllm\nopen(\'config.json\', \'w\').write(\'{"model_type": "llama", "vocab_size": "many"}\')'
         "\nvllm.LLM('.')",
         miniature=True,
     ),
