@@ -20,6 +20,10 @@ from vllm_workbook.builds.sources import find, obtain
 from vllm_workbook.catalogue.entries import defects
 from vllm_workbook.hunting.rounds import Round, play_round
 from vllm_workbook.results.result import Result
+from vllm_workbook.runner.devices import Device
+from vllm_workbook.runner.run import Setting
+from vllm_workbook.runner.script import ScriptRunner
+from vllm_workbook.runner.source import Script
 
 FOUR = ["lora-same-name", "priority-preemption", "pp-hybrid-kv", "pool-minimum"]
 MOSTLY_IMPORTS = """\
@@ -31,6 +35,12 @@ FAILS_ON_STOCK = """\
 from vllm.lora.request import LoRARequest
 
 assert len({LoRARequest("pet", 1, "cat"), LoRARequest("pet", 2, "dog")}) == 2
+"""
+HOT_LOOP = """\
+from vllm.utils.math_utils import cdiv
+
+for number in range(5_000_000):
+    assert cdiv(number, 16) * 16 >= number
 """
 Line = tuple[str, str]
 
@@ -116,6 +126,22 @@ def steps(folder: Path) -> Iterator[Line]:
     yield "A tiny model on 0.36.0", next(line for line in log.splitlines() if "steps a second" in line)
 
 
+def path(folder: Path) -> Iterator[Line]:
+    """Warm runs, which have no imports to hide behind."""
+    scripts = {"with an engine": Path(__file__).with_name("steps_a_second.py"), "that is one hot loop": folder / "a.py"}
+    (folder / "a.py").write_text(HOT_LOOP)
+    setting = Setting(obtain(find("0.36.0")), Device("cpu"), folder / "log", timeout=600)
+    for name, file in scripts.items():
+        runner, times = ScriptRunner(Script.read(file, (), folder), warm=True), []
+        runner.run(setting)
+        for number in range(6):
+            runner.path_variables = {} if number % 2 else None
+            times.append(runner.run(setting).seconds)
+        runner.close()
+        plain, recorded = min(times[::2]), min(times[1::2])
+        yield f"The path of a script {name}", f"{recorded:.2f} s against {plain:.2f} s: {recorded / plain - 1:+.1%}"
+
+
 def search(_: Path) -> Iterator[Line]:
     haul = play_round(find("0.36.0"), None, Round(True, {}, "bench", 4000, 600, None, []))
     rates = haul.steps / haul.cpu_seconds, haul.workloads / haul.cpu_seconds
@@ -155,7 +181,7 @@ def tracing(_: Path) -> Iterator[Line]:
 
 if __name__ == "__main__":
     os.environ.pop("VLLM_WORKBOOK_COLD", None)
-    parts = {part.__name__: part for part in (live, repeats, proof, four, steps, search, start_up, tracing)}
+    parts = {part.__name__: part for part in (live, repeats, proof, four, steps, path, search, start_up, tracing)}
     if strange := set(sys.argv[1:]) - parts.keys():
         sys.exit(f"There is no part {min(strange)}. Choose from: {', '.join(parts)}.")
     for chosen in sys.argv[1:] or parts:
