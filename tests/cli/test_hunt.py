@@ -1,4 +1,5 @@
 import json
+import shlex
 import signal
 import subprocess
 
@@ -60,7 +61,15 @@ def test_a_planted_leak_is_confirmed_and_blamed_on_the_patch(tmp_path):
     [leak] = [each for each in hunted(tmp_path)["findings"] if each["kind"] == "leak"]
     assert (leak["confirmed"], leak["on_stock"], leak["known"]) == (True, False, None)
     folder = tmp_path / "out" / leak["folder"]
-    assert [arm["build"] for arm in result_in(folder)["arms"]] == [f"0.36.0 with {name}", "0.36.0"]
+    result, its_page = result_in(folder), (folder / "report.html").read_text()
+    assert (result["verdict"], [arm["outcome"] for arm in result["arms"]]) == (
+        "fix-failed",
+        ["healthy", "other-failure"],
+    )
+    assert (
+        "Your patch breaks this" in its_page and "fix-confirmed" not in its_page and 'href="../hunt.html"' in its_page
+    )
+    assert (folder / shlex.split(result["command"])[shlex.split(result["command"]).index("--patch") + 1]).exists()
     page = (tmp_path / "out/hunt.html").read_text()
     assert f'href="{leak["folder"]}/report.html"' in page and name not in page
     script = (folder / "repro.py").read_text()

@@ -123,7 +123,7 @@ _PYTHONS_OWN = {  # and uvicorn's
     "observe/processes.py": {"wrap(spec.loader)"},
     "process/imports.py": {"environ.__delitem__", "environ.__getitem__", "environ.__setitem__"},
     "process/scenario.py": {"sys.modules['scenario']"},
-    "path/runners.py": {"wrap(module.DocTestRunner)", "wrap(module.TestResult)"},
+    "path/runners.py": {"wrap(module.DocTestRunner)", "wrap(module.TestResult)", "wrap(module.TestCase)"},
     "path/following.py": {"vars(builtins).update", "wrap(rewriting)", "wrap(stream)"},
     # Nodes of the user's syntax tree.
     "path/probes.py": {"handler.body", "node.finalbody", "node.orelse", "node.body", "probe.value.args", "first.iter"}

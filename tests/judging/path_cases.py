@@ -109,6 +109,27 @@ _ALL = [
         "half",
         {"symptom": "FAIL pet"},
     ),
+    Script(
+        "only its last round counts",
+        "swallowed",
+        "for count in (1, 2):\n    good = distinct() == count\nsys.exit(not good)",
+        "good",
+        words="only the last one counts",
+    ),
+    Script(
+        "keeps its flag",
+        "fix-confirmed",
+        "good = True\nfor count in (2, 2):\n    good = good and distinct() == count\nsys.exit(not good)",
+        "good",
+    ),
+    tests("forgets an assert", "swallowed", f"def test_a():\n    {BASE}def test_b():\n    distinct() == 3", "good"),
+    Script("drops its status", "swallowed", "def main():\n    return 0 if distinct() == 2 else 1\nmain()"),
+    Script(
+        "drops a count", "not-reproduced", "def count():\n    return len([distinct() == 1])\ncount()\nassert count()"
+    ),
+    Script("assertTrue for assertEqual", "swallowed", SUITE % "self.assertTrue(distinct(), 2)"),
+    Script("symptom in other letters", "left-out", "print('MERGED', distinct())", options={"symptom": "merged"}),
+    Script("symptom with brackets", "left-out", "print('got', [distinct()])", options={"symptom": "got [1]"}),
     Script("hard exit in finally", "reproduced", f"try:\n    {BASE}finally:\n    os._exit(0)"),
     Script("exit in finally", "reproduced", f"try:\n    {BASE}finally:\n    sys.exit(0)"),
     Script(

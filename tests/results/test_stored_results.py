@@ -8,6 +8,8 @@ import sys
 import pytest
 
 from tests.support import ROOT, result_in, workbook
+from vllm_workbook.campaigns.auditing.findings import Audit
+from vllm_workbook.results.hunt import Hunt
 from vllm_workbook.results.result import Result
 
 STORED = ROOT / "tests/data/format-1"
@@ -49,3 +51,9 @@ def test_a_misfit_that_it_stored_only_in_words_gets_its_code(folder):
     }
     (folder / "result.json").write_text(json.dumps(stored))
     assert Result.load(folder).cause == "interface"
+
+
+@pytest.mark.parametrize(("name", "model"), [("hunt.json", Hunt), ("audit.json", Audit)])
+def test_a_hunt_and_an_audit_from_ec6cecc_open_whole(name, model):
+    stored = (STORED / name).read_text()
+    assert model.model_validate_json(stored).model_dump(exclude_unset=True) == json.loads(stored)

@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 EVENTS_FILE = "WORKBOOK_EVENTS"
@@ -241,7 +242,7 @@ class LoopWasEmpty(NamedTuple):
 class Stumbled(NamedTuple):
     """A check failed, or the script caught an exception."""
 
-    steps: list[str]  # from the outermost
+    steps: Sequence[str]  # from the outermost
     how: str  # "check", "expected" or "accident"
     summary: str
 

@@ -9,7 +9,7 @@ from ..results.run import Run
 from .causes import Kind
 from .exceptions import lost_contact
 from .facts import Facts, told
-from .question import Question
+from .question import TIMEOUT, Question
 from .rules import CAUSES, KINDS, Finding, facts_of, findings
 from .signs import has_called
 
@@ -117,6 +117,10 @@ def _left_out(facts: Facts, arm: ArmRecord) -> list[str]:
         is_hidden = error.failure.owner == "vllm" and error.is_broad and not error.is_refusal
         if (is_shown or is_hidden) and facts.question.symptom is None and not lost_contact(error.failure):
             parts.append(f"it caught {error.failure.summary}, and went on; {_NAME_IT}")
+    symptom = facts.question.symptom
+    if isinstance(symptom, str) and symptom != TIMEOUT:
+        near = re.search(re.escape(symptom), facts.log, re.I) or re.search(symptom, facts.log, re.I | re.M)
+        parts += [f"the output has {near[0][:100]!r}, which the expression in --symptom just misses"] if near else []
     if facts.question.has_replies and not run.has(events.ReplyGiven):
         parts.append("no request got as far as the dictated reply")
     if not can_fail:  # nothing says that these were right

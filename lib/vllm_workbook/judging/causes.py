@@ -51,7 +51,7 @@ MISSING_EVIDENCE = [
     Cause(
         "less-was-tried",
         "the fixed arm tried less than stock",
-        "Find out why the fix makes it skip that. If that is right, make the script check for it.",
+        "Find out why the fix has that effect. If it is right, make the script check for it.",
     ),
     Cause(
         "new-traceback",

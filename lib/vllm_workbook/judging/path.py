@@ -42,7 +42,7 @@ class Path:
         self.ran = {step.key for step in run.all(StepRan)}
         self.commands = run.all(CommandRan)
         self.stumbles = self._standing()
-        cut_off = [each.steps for each in self.stumbles if each.how == "accident"]
+        cut_off = [list(each.steps) for each in self.stumbles if each.how == "accident"]
         cut_off += [list(each.steps) for each in run.all(Exited) if each.by_vllm]
         self.excused = {self.steps[key].block for each in self.stumbles if each.how == "expected" for key in each.steps}
         unfinished = {key for steps in cut_off for key in steps if self.steps[key].block not in self.excused}
@@ -72,7 +72,7 @@ class Path:
     def record(self, failures: list[list[str]], printed: str) -> PathRecord:
         """`failures` are the steps of each exception that failed the run, and `printed` is its symptom's line."""
         failures = failures + [list(each.steps) for each in self.run.all(Exited) if each.has_failed]
-        failures += [each.steps for each in self.stumbles if each.how == "check"]
+        failures += [list(each.steps) for each in self.stumbles if each.how == "check"]
         accusing = self._accusing()
         places = [self.steps[key] for steps in failures for key in steps if key in self.steps]
         places += [self.steps[self.steps[key].branch] for key in accusing]

@@ -103,8 +103,8 @@ RULES: dict[Kind, list[Cause]] = {
               f"Try the real model. {_NAME_IT}", signs.in_a_miniature),
         Cause("random-weights", "a check failed, and it may rest on what random weights said",
               f"Dictate the answer with --reply. {_NAME_IT}", signs.rests_on_weights),
-        Cause("swallowed", "a check failed, and the script went on to exit 0", f"Let it fail the script. {_NAME_IT}",
-              signs.swallowed),
+        Cause("swallowed", "a check failed, and the script went on to exit 0",
+              "Mend what it found, or make it fail the script.", signs.swallowed),
     ],
     Kind.VLLMS: [
         Cause("crash", "the process crashed", "", signs.crashed),

@@ -8,6 +8,7 @@ from . import evidence
 from .chance import fisher
 from .evidence import Gap, Pair, Recheck
 from .exceptions import told_by
+from .question import TIMEOUT
 from .rules import with_next_step
 from .upstream import weigh
 
@@ -147,6 +148,8 @@ class _Judge:
             reason = (
                 "Stock exited 0, but the script checks nothing. Add an assert, or name wrong output with --symptom."
             )
+        elif self.result.script and self.result.script.symptom not in (None, TIMEOUT):
+            reason = "Stock exited 0, and nothing in its output matches --symptom."
         else:
             reason = f"Stock is healthy, though {first.warning}." if first.warning else "Stock is healthy."
         if first.miniatures:

@@ -42,6 +42,9 @@ def _where(result: Result, fixes: list[Patch], ours: list[Patch]) -> str:
     failed = [arm.failure for arm in result.arms if arm.failure and arm.outcome in ("symptom", "other-failure")]
     parts = [f"It is raised in `{frame.file}`, line {frame.line}." for each in failed if (frame := each.vllm_frame)][:1]
     is_proved = result.verdict == "fix-confirmed" or result.is_a_regression
+    is_said = is_proved and not any(map(subject_of, fixes))  # by the sentence on the fix
+    if is_said and fixes:
+        return " ".join(parts)
     if files := _files_of(fixes if is_proved else ours):
         whose = "Your patch" if result.is_a_regression else "The fix" if is_proved else "The catalogued fix"
         parts.append(f"{whose} is in {files}.")
@@ -91,7 +94,7 @@ def _docstring(folder: Path, result: Result) -> str:
         return ""
     text = path.read_text(encoding="utf-8", errors="replace")
     if result.script.is_shell:
-        comment = re.match(r"(?:#!.*\n)?\s*((?:#.*\n)+)", text)
+        comment = re.match(r"(?:#!.*\n)?+\s*((?:#.*\n)+)", text)
         return re.sub(r"(?m)^# ?", "", comment[1]) if comment and result.script.name != "no-client.sh" else ""
     try:
         tree = ast.parse(text)

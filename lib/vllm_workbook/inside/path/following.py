@@ -79,6 +79,7 @@ def _add_probes(tree: ast.Module, path: str, name: str = "") -> None:
     is_the_script = bool(name) or path == str(script) or script.suffix != ".py"
     probes = Probes(tree, name or os.path.relpath(path, script.parent), is_the_script)
     spans[path] = probes.spans
+    recording.statuses.update(probes.statuses)
     emit(Outlined(probes.steps))
 
 

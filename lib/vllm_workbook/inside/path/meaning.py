@@ -1,6 +1,7 @@
 """What a file's statements do. Names are followed to their definitions, so that no spelling matters."""
 
 import ast
+import functools
 from collections.abc import Callable, Iterator, Sequence
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
@@ -25,6 +26,7 @@ def has(nodes: Sequence[ast.AST], *kinds: type) -> bool:
 
 class Meaning:
     def __init__(self, tree: ast.Module) -> None:
+        self._tree = tree
         self._imported: dict[str, str] = {}
         self._functions: dict[str, list[ast.stmt]] = {}
         self._values: dict[str, ast.expr] = {}
@@ -55,8 +57,8 @@ class Meaning:
             return self.is_doomed(node.body) and self.is_doomed(node.orelse)
         if isinstance(node, ast.Assert):
             return isinstance(node.test, ast.Constant) and not node.test.value
-        if isinstance(node, ast.Return):  # an exit status
-            return isinstance(node.value, ast.Constant) and type(node.value.value) is int and node.value.value != 0
+        if isinstance(node, ast.Return):
+            return isinstance(node.value, ast.Constant) and self.is_a_status(node.value)
         call = node.value if isinstance(node, ast.Expr) else node.exc if isinstance(node, ast.Raise) else None
         if isinstance(call, ast.Call) and self.library_call(call) in _EXITS:
             return any(
@@ -68,6 +70,12 @@ class Meaning:
             call, "fails", lambda body: self.is_doomed(body) and not has(body, ast.Return)
         )
         return always_fails or self.library_call(call).endswith(".fail")
+
+    def is_a_status(self, value: ast.expr | None) -> bool:
+        """Whether it may be the exit status of a failure, as in `return 1 if wrong else 0`."""
+        if isinstance(value, ast.IfExp):
+            return self.is_a_status(value.body) or self.is_a_status(value.orelse)
+        return isinstance(value, ast.Constant) and type(value.value) is int and value.value != 0
 
     def is_doomed(self, block: list[ast.stmt]) -> bool:
         """Whether a run that reaches the block's end has failed."""
@@ -105,6 +113,28 @@ class Meaning:
         """Whether it looks at a value, and does not only pass it on or print it."""
         looks = has(nodes, ast.If, ast.IfExp, ast.Compare) or self.holds_a_check(nodes)
         return looks or any(self._calls_one_that(part, "decides", self.decides) for part in within(*nodes))
+
+    def drops_a_finding(self, node: ast.stmt) -> bool:
+        """A comparison, or a call of a function that looks at values, whose result nothing takes."""
+        value = node.value if isinstance(node, ast.Expr) else None
+        return isinstance(value, ast.Compare) or (
+            value is not None and self._calls_one_that(value, "decides", self.decides)
+        )
+
+    def overwritten_flag(self, node: ast.stmt) -> str:
+        """The variable that it sets afresh, if a check reads that."""
+        if not (isinstance(node, ast.Assign) and isinstance(target := node.targets[0], ast.Name)):
+            return ""
+        is_afresh = all(self.name_of(part) != target.id for part in within(node.value))
+        return target.id if is_afresh and target.id in self._checked_after_a_loop else ""
+
+    @functools.cached_property
+    def _checked_after_a_loop(self) -> set[str]:
+        loops = [node for node in ast.walk(self._tree) if isinstance(node, ast.For)]
+        inside = {part for loop in loops for part in within(*loop.body)}
+        ends = [node for node in ast.walk(self._tree) if self.is_check(node) or isinstance(node, ast.Return)]
+        tests = [getattr(node, "test", node) for node in ends if node not in inside]
+        return {part.id for part in within(*tests) if isinstance(part, ast.Name)}
 
     def leaves(self, nodes: Sequence[ast.AST]) -> bool:
         return has(nodes, ast.Raise, ast.Return) or any(self.library_call(part) in _EXITS for part in within(*nodes))

@@ -32,6 +32,7 @@ class Probes:
     def __init__(self, tree: ast.Module, name: str, is_the_script: bool) -> None:
         self.steps: list[Step] = []
         self.spans: list[Span] = []
+        self.statuses: list[str] = []  # the steps that return a failing exit status
         self._name, self._is_the_script, self._meaning = name, is_the_script, Meaning(tree)
         self._report_what_never_runs(tree)
         self._body(tree)
@@ -63,16 +64,32 @@ class Probes:
             step = step._replace(is_due=is_check and anchor == key and self._is_the_script, words=_words(node))
             self.steps.append(step._replace(can_fail=is_check or meaning.gives_up(node), is_void=_is_void(node)))
             self.spans.append(((node.lineno, node.col_offset), (node.end_lineno or 0, node.end_col_offset or 0), key))
+            self.statuses += [key] if isinstance(node, ast.Return) and meaning.is_a_status(node.value) else []
             probed.append(_at(ast.Expr(_probe(key)), node))
             if order.device == "cpu" and meaning.is_gpu_guard(node):
                 probed.append(call_at(node, "__workbook_guarded__", node.lineno))
             if place.in_finally and isinstance(node, ast.Return | ast.Break | ast.Continue):
                 probed.append(call_at(node, "__workbook_leaving__"))
             self._statement(node, step, place)
-            probed.append(node)
+            probed += self._with_its_finding(node, key, place)
             if place.anchor is None and is_a_way_out:
                 place = replace(place, anchor=key)
         return probed
+
+    def _with_its_finding(self, node: Any, key: str, place: _Place) -> list[ast.stmt]:
+        """A finding is lost if nothing takes it, or if the loop's next round writes over it."""
+        if not self._is_the_script or place.retries:
+            return [node]
+        probe: Any
+        if self._meaning.drops_a_finding(node):
+            probe = call_at(node, "__workbook_dropped__", key)
+            probe.value.args.append(node.value)
+            return [probe]
+        if place.in_loop and (flag := self._meaning.overwritten_flag(node)):
+            probe = call_at(node, "__workbook_flagged__", key, f"{place.loops[-1:]} {flag}")
+            probe.value.args.append(_at(ast.Name(flag, ast.Load()), node))
+            return [node, probe]
+        return [node]
 
     def _statement(self, node: Any, step: Step, place: _Place) -> None:
         if isinstance(node, FUNCTIONS):

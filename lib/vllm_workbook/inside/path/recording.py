@@ -13,7 +13,9 @@ from ..observe.steps import callers, spans, steps_of
 from ..order import order
 
 _FLOW = (StopIteration, StopAsyncIteration, AttributeError, LookupError)
+statuses: set[str] = set()  # the steps that return a failing exit status
 _ran: set[str] = set()
+_flags: dict[str, bool] = {}
 _standing: dict[str, str] = {}  # the steps that have stumbled, each with how
 _in_attempt: dict[str, set[str]] = {}  # those that a `try` in a waiting loop has seen stumble
 _failed_attempts: set[str] = set()
@@ -104,6 +106,17 @@ def leaving(error: BaseException | None = None) -> None:
         report(error, "fatal")
 
 
+def dropped(key: str, result: object) -> None:
+    """False is a failure. So is an exit status, from a function that has `return 1`."""
+    if result is False or (type(result) is int and result and any(step in _ran for step in statuses)):
+        disclose(Stumbled((key,), "check", f"it found {result!r}, and nothing reads that"))
+
+
+def flagged(key: str, name: str, value: object) -> None:
+    if isinstance(value, bool) and _flags.setdefault(name, value) != value:
+        disclose(Stumbled((key,), "check", "the rounds of a loop disagree, and only the last one counts"))
+
+
 def forgive_the_last_check() -> None:
     """Its test is marked as one that fails."""
     for key in [key for key, how in _standing.items() if how == "check"][-1:]:
@@ -169,4 +182,6 @@ PROBES = {
     "offered": offered,
     "leaving": leaving,
     "guarded": guarded,
+    "dropped": dropped,
+    "flagged": flagged,
 }

@@ -9,6 +9,7 @@ from typing import Any
 from ..events import Stumbled, TestEnded, emit
 from ..hooks import when_imported, wrap
 from ..observe.errors import report
+from ..observe.steps import steps_now
 from .recording import forgive_the_last_check
 
 _RESULTS = {
@@ -24,6 +25,7 @@ _RESULTS = {
 def install() -> None:
     os.environ.setdefault("PYTEST_PLUGINS", "vllm_workbook.inside.script.pytest_plugin")
     when_imported("unittest.result", _watch_unittest)
+    when_imported("unittest.case", _watch_truth_tests)
     when_imported("doctest", _watch_doctest)
 
 
@@ -39,6 +41,15 @@ def _watch_unittest(module: ModuleType) -> None:
 
     for name, result in _RESULTS.items():
         wrap(module.TestResult, name)(functools.partial(add, result))
+
+
+def _watch_truth_tests(module: ModuleType) -> None:
+    @wrap(module.TestCase, "assertTrue")
+    def _(check: Callable[..., None], case: Any, expr: Any, msg: Any = None) -> None:
+        check(case, expr, msg)
+        is_a_pair = type(expr) is type(msg) and isinstance(expr, int | float | list | tuple | dict | set)
+        if is_a_pair and expr != msg and (steps := steps_now()):
+            emit(Stumbled(steps, "check", "assertTrue was given two values that differ, and looks only at the first"))
 
 
 def _watch_doctest(module: ModuleType) -> None:

@@ -28,7 +28,7 @@ def run_script(path: str, text: str | bytes, name: str = "") -> None:
         exec(compiled(text, path, name), vars(module))
     except SystemExit as stop:
         if isinstance(stop.code, int) and stop.code and stop.code % 256 == 0:
-            sys.exit(1)  # the system would report a count of 256 failures as none
+            sys.exit(f"It exited with {stop.code}, which the system would report as 0.")
         raise
     except BaseException as error:
         # Without our frames. Those of a syntax error are all ours.
