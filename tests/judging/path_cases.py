@@ -130,6 +130,38 @@ _ALL = [
     Script("assertTrue for assertEqual", "swallowed", SUITE % "self.assertTrue(distinct(), 2)"),
     Script("symptom in other letters", "left-out", "print('MERGED', distinct())", options={"symptom": "merged"}),
     Script("symptom with brackets", "left-out", "print('got', [distinct()])", options={"symptom": "got [1]"}),
+    Script("asserts a list of findings", "swallowed", "found = [True, distinct() == 2]\nassert found"),
+    Script("all of a dict", "swallowed", "found = {'pets': distinct() == 2}\nassert all(found)"),
+    Script(
+        "zip with a short list",
+        "less-was-tried",
+        MERGED + "for got, right in zip(['toy', *merged], ['toy', 'toy']):\n    assert got == right",
+        "good",
+    ),
+    Script(
+        "thread that never ends",
+        "swallowed",
+        "import threading\nwrong = []\n"
+        "def work():\n    while distinct() == 2:\n        time.sleep(0.01)\n    wrong.append(1)\n"
+        "thread = threading.Thread(target=work, daemon=True)\nthread.start()\nthread.join(0.2)\nassert not wrong",
+        "good",
+    ),
+    Script(
+        "child fails in another way",
+        "swallowed",
+        "child = 'import lora; assert lora.distinct() > 1, 111; assert lora.distinct() > 2, 222'\n"
+        "assert '111' not in subprocess.run([sys.executable, '-c', child], stderr=-1, text=True).stderr",
+        "good",
+    ),
+    Script(
+        "expects an accident by name",
+        "fix-confirmed",
+        f"{BASE}try:\n    LoRARequest.__eq__(1, 1)\nexcept AttributeError:\n    pass",
+        "good",
+    ),
+    Script(
+        "only prints", "fix-confirmed", "print('found', distinct())", "good", {"symptom": "found 1"}, "read its output"
+    ),
     Script("hard exit in finally", "reproduced", f"try:\n    {BASE}finally:\n    os._exit(0)"),
     Script("exit in finally", "reproduced", f"try:\n    {BASE}finally:\n    sys.exit(0)"),
     Script(

@@ -135,6 +135,12 @@ _ALL = [
     Report("shell in the wrong folder", "accident", f"{COUNT}\ncd /no/such/folder"),
     Report("shell without its command", "missing-command", f"{COUNT} | no-such-filter", words="no-such-filter"),
     Report("shell that never calls vLLM", "not-called", "test 1 = 2"),
+    Report(
+        "shell that shows what went wrong",
+        "fix-confirmed",
+        f"if {COUNT} | grep -q 2; then exit 0; fi\ndiff lora.py /dev/null || true\nexit 1",
+        patch="good",
+    ),
     Report("shell that goes on", "swallowed", f"{COUNT} | grep 2\necho done"),
     Report("shell that reads a status", "not-reproduced", f"{COUNT} | grep 2\n[ $? = 1 ]"),
     Report(

@@ -45,6 +45,9 @@ def judge_arm(arm: ArmRecord, run: Run, log: str, question: Question) -> None:
     arm.pool_blocks = next((start.blocks for start in reversed(run.all(events.EngineStart)) if start.finished), 0)
     failed = [each for each in run.errors if each.fate == "fatal" or each is facts.culprit]
     arm.path = facts.path.record([each.failure.steps for each in failed if each.failure.steps], facts.printed_symptom)
+    arm.has_no_check = not facts.path.can_fail and not (
+        arm.path.accusing or any(step.branch for step in facts.path.steps.values())
+    )
     arm.checks_nothing = not facts.path.can_fail and question.symptom is None and question.server != "alone"
     arm.survived = _survived(facts) if arm.role == "fixed" else [each for each in _survived(facts) if not each.in_fix]
     refusals = [each.failure for each in run.errors if each.fate == "in the fix" and each.failure.deliberate]
@@ -69,7 +72,7 @@ def _survived(facts: Facts) -> list[Survived]:
     """The exceptions that it printed, those of vLLM's that a catch-all could be hiding, and accidents in the fix."""
     found = {}
     hidden = [each.failure for each in facts.run.errors if each.fate == "caught" and each.is_broad]
-    expected = {each.summary.partition(":")[0] for each in facts.path.stumbles if each.how == "expected"}
+    expected = {each.summary.partition(":")[0] for each in facts.path.stumbles}
     for error in facts.run.errors:
         failure, is_hidden = error.failure, error.failure in hidden and error.failure.owner == "vllm"
         is_a_slip = failure.type in _SLIPS and not failure.deliberate

@@ -122,7 +122,7 @@ def _skipped(stock: PathRecord, fixed: PathRecord) -> list[str]:
         for key in stock.accusing
         if key in fixed.passed
     ]
-    found += [f"the loop on {place_of(key)} is empty, and on stock it was not" for key in emptied]
+    found += [f"the loop on {place_of(key)} is empty or cut short, and on stock it was not" for key in emptied]
     found += [
         f"the run does not get past {place_of(key)}, where stock failed" for key in stock.due if key not in fixed.passed
     ]

@@ -126,7 +126,13 @@ class Path:
     def _add_commands(self, record: PathRecord, printed: str) -> None:
         """bash tells only which commands ran. One that comes right after a check depends on it."""
         record.passed += [f"the script:{line}" for line, _ in self.commands]
+        # One that may fail to no effect only shows the reader what went wrong.
+        asides = {line for line, text in self.commands if text in ("true", ":")}
+        asides |= {
+            each.line for each in self.run.all(CommandFailed) if self.commands and each.line != self.commands[-1].line
+        }
         checks = [line for line, text in self.commands if is_a_shell_check(text) and not re.match("exit|return", text)]
+        checks = [line for line in checks if line not in asides]
         record.due += [f"the script:{line}" for line in checks[-1:]]
         for (_, before), (line, text) in zip(self.commands, self.commands[1:], strict=False):
             words = re.findall(r"(?<![$\w])[A-Za-z]{2,}", text)[1:]

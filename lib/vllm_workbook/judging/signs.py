@@ -166,7 +166,9 @@ def rests_on_weights(facts: Facts) -> bool:
 
 def swallowed(facts: Facts) -> str:
     is_quiet = not (facts.has_failed or facts.failure or facts.printed_symptom)
-    return next(iter(facts.path.failed_checks), "") if is_quiet else ""
+    ended = [each.failure for each in facts.run.errors if each.fate == "fatal" and is_an_assertion(each.failure)]
+    in_children = [f"{failure}, in a child" for failure in ended if failure.owner == "script"]
+    return next(iter(facts.path.failed_checks + in_children), "") if is_quiet else ""
 
 
 def crashed(facts: Facts) -> bool:

@@ -270,6 +270,8 @@ class _Judge:
                 f"Stock shows the symptom in {failures} of {stock_runs} runs ({detail}), and the fix in none of "
                 f"{fixed_runs} (Fisher's exact test, p = {fisher(failures, stock_runs, fixed_runs):.2g})."
             )
+        if stock.cause == "symptom-printed" and fixed.has_no_check:
+            reason += " That only means that the symptom's text is gone: the script has no check, so read its output."
         if self.result.upstream_tests:
             count = sum(record.passing for record in self.result.upstream_tests)
             reason += f" It breaks none of the {count} upstream tests that were tried and pass on stock."

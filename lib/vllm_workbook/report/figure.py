@@ -88,5 +88,10 @@ def legend(plot: Plot) -> None:
         entries |= {label: handle for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)}
     if entries:
         plot.figure.legend(
-            list(entries.values()), list(entries), loc="outside lower center", ncols=min(3, len(entries)), frameon=False
+            list(entries.values()),
+            list(entries),
+            loc="outside lower center",
+            ncols=min(3, len(entries)),
+            frameon=False,
+            fontsize=9,
         )

@@ -104,7 +104,8 @@ class ArmRecord(BaseModel):
     refusals: list[str] = []  # the messages of the exceptions that the fix's own lines raised on purpose
     pool_blocks: int = 0  # of its last engine, if it chose that
     refused: list[str] = []  # what confinement kept from it
-    checks_nothing: bool = False
+    has_no_check: bool = False
+    checks_nothing: bool = False  # it has no check, and no symptom was named
     exchanges: list[Exchange] = []
     miniatures: dict[str, str] = {}  # what stood in for each model
 

@@ -3,6 +3,7 @@
 import ast
 import functools
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _EXITS = ("sys.exit", "os._exit", "exit", "quit", "SystemExit")
@@ -120,6 +121,12 @@ class Meaning:
         return isinstance(value, ast.Compare) or (
             value is not None and self._calls_one_that(value, "decides", self.decides)
         )
+
+    def believed_name(self, node: ast.stmt) -> str:
+        """The variable in `assert name` or `assert all(name)`."""
+        test: Any = node.test if isinstance(node, ast.Assert) else None
+        test = test.args[0] if test and self.library_call(test) == "all" and test.args else test
+        return test.id if isinstance(test, ast.Name) else ""
 
     def overwritten_flag(self, node: ast.stmt) -> str:
         """The variable that it sets afresh, if a check reads that."""

@@ -85,6 +85,10 @@ class Probes:
             probe = call_at(node, "__workbook_dropped__", key)
             probe.value.args.append(node.value)
             return [probe]
+        if name := self._meaning.believed_name(node):
+            probe = call_at(node, "__workbook_believed__", key)
+            probe.value.args.append(_at(ast.Name(name, ast.Load()), node))
+            return [node, probe]
         if place.in_loop and (flag := self._meaning.overwritten_flag(node)):
             probe = call_at(node, "__workbook_flagged__", key, f"{place.loops[-1:]} {flag}")
             probe.value.args.append(_at(ast.Name(flag, ast.Load()), node))
@@ -220,10 +224,16 @@ def _probe(key: str) -> ast.expr:
     return ast.BoolOp(ast.Or(), [has_run, ast.Call(ast.Name("__workbook_step__", ast.Load()), [ast.Constant(key)], [])])
 
 
-def _watched(items: ast.expr, key: str, is_async: bool) -> Any:
+def _watched(items: Any, key: str, is_async: bool) -> Any:
     if is_async:
         return _at(ast.BoolOp(ast.And(), [_probe(key), items]), items)
-    return _at(ast.Call(ast.Name("__workbook_each__", ast.Load()), [ast.Constant(key), items], []), items)
+    is_a_zip = isinstance(items, ast.Call) and ast.unparse(items.func) == "zip" and items.args and not items.keywords
+    # To pair a list with a slice of itself is meant.
+    if is_a_zip and not (has(items.args, ast.Slice) or any(isinstance(each, ast.Starred) for each in items.args)):
+        function, arguments = "__workbook_each_pair__", items.args
+    else:
+        function, arguments = "__workbook_each__", [items]
+    return _at(ast.Call(ast.Name(function, ast.Load()), [ast.Constant(key), *arguments], []), items)
 
 
 def _at(node: ast.AST, place: ast.AST) -> Any:

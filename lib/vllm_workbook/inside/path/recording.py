@@ -1,6 +1,7 @@
 """What the probes in the user's code call."""
 
 import itertools
+import operator
 import sys
 import traceback
 from collections.abc import Iterable, Iterator
@@ -43,6 +44,18 @@ def each(key: str, items: Iterable[Any]) -> Iterator[Any]:
     if key not in _ran:
         step(key)
     return itertools.chain(map(begin, itertools.islice(rest, 1)), rest, iter(end, None))
+
+
+def each_pair(key: str, *lists: Iterable[Any]) -> Iterator[Any]:
+    """`zip` stops at the shortest, and the rest of the others is never looked at."""
+    longest, rounds = max(len(each) if isinstance(each, list | tuple) else 0 for each in lists), itertools.count()
+
+    def end() -> None:
+        if next(rounds) < longest:
+            disclose(LoopWasEmpty(key))
+
+    counted = zip(zip(*lists, strict=False), rounds, strict=False)
+    return itertools.chain(each(key, map(operator.itemgetter(0), counted)), iter(end, None))
 
 
 def raised(attempt: str) -> None:
@@ -112,6 +125,13 @@ def dropped(key: str, result: object) -> None:
         disclose(Stumbled((key,), "check", f"it found {result!r}, and nothing reads that"))
 
 
+def believed(key: str, value: object) -> None:
+    """A list or a dict of findings is true, whatever they are."""
+    findings = list(value.values()) if isinstance(value, dict) else value if isinstance(value, list | tuple) else []
+    if all(isinstance(each, bool) for each in findings) and False in findings:
+        disclose(Stumbled((key,), "check", "a False is among the findings, and the check does not look at it"))
+
+
 def flagged(key: str, name: str, value: object) -> None:
     if isinstance(value, bool) and _flags.setdefault(name, value) != value:
         disclose(Stumbled((key,), "check", "the rounds of a loop disagree, and only the last one counts"))
@@ -176,6 +196,8 @@ PROBES = {
     "steps": _ran,
     "step": step,
     "each": each,
+    "each_pair": each_pair,
+    "believed": believed,
     "raised": raised,
     "tried": tried,
     "caught": caught,

@@ -1,7 +1,11 @@
-"""Reports the tests that a script runs itself. Its exit status may say nothing of them."""
+"""Reports the tests and threads that a script runs itself. Its exit status may say nothing of them."""
 
+import atexit
 import functools
 import os
+import sys
+import threading
+import weakref
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
@@ -9,7 +13,7 @@ from typing import Any
 from ..events import Stumbled, TestEnded, emit
 from ..hooks import when_imported, wrap
 from ..observe.errors import report
-from ..observe.steps import steps_now
+from ..observe.steps import spans, steps_now
 from .recording import forgive_the_last_check
 
 _RESULTS = {
@@ -24,9 +28,26 @@ _RESULTS = {
 
 def install() -> None:
     os.environ.setdefault("PYTEST_PLUGINS", "vllm_workbook.inside.script.pytest_plugin")
+    _watch_threads()
     when_imported("unittest.result", _watch_unittest)
     when_imported("unittest.case", _watch_truth_tests)
     when_imported("doctest", _watch_doctest)
+
+
+def _watch_threads() -> None:
+    """A thread that the script gave up waiting for, and that never ends, has checked nothing."""
+    awaited: weakref.WeakKeyDictionary[threading.Thread, list[str]] = weakref.WeakKeyDictionary()
+
+    @wrap(threading.Thread, "join")
+    def _(join: Callable[..., None], thread: threading.Thread, timeout: float | None = None) -> None:
+        join(thread, timeout)
+        if thread.is_alive() and sys._getframe(2).f_code.co_filename in spans:
+            awaited[thread] = steps_now()
+
+    @atexit.register
+    def _report() -> None:
+        for steps in [steps for thread, steps in awaited.items() if thread.is_alive()]:
+            emit(Stumbled(steps, "check", "a thread that it waited for never ended"))
 
 
 def _watch_unittest(module: ModuleType) -> None:
