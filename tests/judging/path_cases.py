@@ -162,6 +162,30 @@ _ALL = [
     Script(
         "only prints", "fix-confirmed", "print('found', distinct())", "good", {"symptom": "found 1"}, "read its output"
     ),
+    Script("all of pairs", "swallowed", "found = [(distinct() == 2, 'pets')]\nsys.exit(0 if all(found) else 1)"),
+    Script("all of lists", "left-out", "assert all([count == 2] for count in [distinct()])", words="always true"),
+    Script(
+        "prints the problems that it found",
+        "fix-confirmed",
+        "problems = []\nif distinct() != 2:\n    problems.append('merged')\n"
+        "for each in problems:\n    print('BUG', each)",
+        "good",
+        {"symptom": "BUG merged"},
+    ),
+    Script(
+        "prints nothing at all",
+        "less-was-tried",
+        MERGED + "for each in merged:\n    print(each)",
+        "good",
+        {"symptom": "pet"},
+    ),
+    tests(
+        "fix skips a subtest",
+        "less-was-tried",
+        "import unittest\nclass Adapters(unittest.TestCase):\n    def test_it(self):\n        with self.subTest():\n"
+        f"            distinct() == 2 and self.skipTest('refused')\n        {BASE}",
+        "good",
+    ),
     Script("hard exit in finally", "reproduced", f"try:\n    {BASE}finally:\n    os._exit(0)"),
     Script("exit in finally", "reproduced", f"try:\n    {BASE}finally:\n    sys.exit(0)"),
     Script(

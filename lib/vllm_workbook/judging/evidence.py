@@ -1,5 +1,6 @@
 """Each kind of evidence that a verdict needs, and what is missing if it was not seen."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
@@ -97,7 +98,10 @@ def nothing_else_broke(pair: Pair, on_stock: Sequence[ArmRecord], exit_status_te
     tried = {test for run in pair.stock for test, result in run.tests if result in ("passed", "failed")}
     known = {each.signature for run in on_stock for each in run.survived} | {run.signature for run in on_stock}
     for run in pair.fixed:
-        if lost := tried - {test for test, result in run.tests if result == "passed"}:
+        skipped = Counter(each for each in run.tests if each[1] != "passed") - Counter(
+            pair.failing[0].tests
+        )  # subtests
+        if lost := tried - ({test for test, result in run.tests if result == "passed"} - {test for test, _ in skipped}):
             return Gap(
                 "less-was-tried",
                 f"The test {min(lost)} ran on stock, and was skipped with the fix, or expected to fail.",
@@ -107,8 +111,8 @@ def nothing_else_broke(pair: Pair, on_stock: Sequence[ArmRecord], exit_status_te
                 what = "one of its own lines fails" if error.in_fix else f"{run.label!r} meets a new exception"
                 condemns = error.in_fix or (error.in_vllm and not exit_status_tells)
                 return Gap("new-traceback", f"With the fix, {what}: {error.summary}", condemns=condemns)
-        if skipped := _skipped(pair.failing[0].path, run.path):
-            return Gap("less-was-tried", f"With the fix, {skipped[0]}.")
+        if ways := _skipped(pair.failing[0].path, run.path):
+            return Gap("less-was-tried", f"With the fix, {ways[0]}.")
     return None
 
 

@@ -20,9 +20,11 @@ from ..inside.events import (
 from ..results.result import PathRecord
 from ..results.run import Run
 
-_SHELL_CHECK = re.compile(r"(\S*/)?(\[\[?|\(\(.*|!|test|e?grep|diff|cmp|false|exit|return|jq|curl|python[\d.]*|pytest)")
+_SHELL_CHECK = re.compile(
+    r"(\S*/)?(\[\[?|\(\(.*|!|test|e?grep|diff|cmp|false|exit|return|wait|jq|curl|python[\d.]*|pytest)"
+)
 _FAILS_ONLY_IF_ASKED = re.compile(
-    r"jq (?!.*(-\w*e|--exit-status))|curl (?!.*(-\w*f\w*|--fail\S*)( |$))|(exit|return)( 0)?$"
+    r"jq (?!.*(-\w*e|--exit-status))|curl (?!.*(-\w*f\w*|--fail\S*)( |$))|(exit|return|wait)( 0)?$"
 )
 
 
@@ -63,7 +65,7 @@ class Path:
     @property
     def failed_checks(self) -> list[str]:
         failed = self.run.all(CommandFailed)
-        heeded = {"curl", *(each.name for each in failed if StatusRead(each.line) in self.run.all(StatusRead))}
+        heeded = {"curl", "wait", *(each.name for each in failed if StatusRead(each.line) in self.run.all(StatusRead))}
         commands = [each for each in failed if each.name not in heeded]
         found = [f"{each.name} on line {each.line} failed" for each in commands if is_a_shell_check(each.name)]
         checks = [each for each in self.stumbles if each.how == "check"]
@@ -131,7 +133,9 @@ class Path:
         asides |= {
             each.line for each in self.run.all(CommandFailed) if self.commands and each.line != self.commands[-1].line
         }
-        checks = [line for line, text in self.commands if is_a_shell_check(text) and not re.match("exit|return", text)]
+        checks = [
+            line for line, text in self.commands if is_a_shell_check(text) and not re.match("exit|return|wait", text)
+        ]
         checks = [line for line in checks if line not in asides]
         record.due += [f"the script:{line}" for line in checks[-1:]]
         for (_, before), (line, text) in zip(self.commands, self.commands[1:], strict=False):

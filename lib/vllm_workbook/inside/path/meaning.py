@@ -123,10 +123,37 @@ class Meaning:
         )
 
     def believed_name(self, node: ast.stmt) -> str:
-        """The variable in `assert name` or `assert all(name)`."""
+        """The variable in `assert name`, or in a check's `all(name)`."""
+        test: Any = getattr(node, "test", node)
+        parts = within(test) if self.is_check(node) or isinstance(node, ast.Return) else ()
+        found = [
+            arg
+            for part in parts
+            if isinstance(part, ast.Call) and self.library_call(part) == "all"
+            for arg in part.args
+        ]
+        found += [test] if isinstance(node, ast.Assert) else []
+        return next((each.id for each in found if isinstance(each, ast.Name)), "")
+
+    def is_void(self, node: ast.AST) -> bool:
+        """`assert (x, "why")`, `assert (x for ...)` and `assert all([x] for ...)` are always true."""
         test: Any = node.test if isinstance(node, ast.Assert) else None
-        test = test.args[0] if test and self.library_call(test) == "all" and test.args else test
-        return test.id if isinstance(test, ast.Name) else ""
+        if test and self.library_call(test) == "all" and test.args:
+            test = getattr(test.args[0], "elt", None)
+        return isinstance(test, ast.GeneratorExp) or (isinstance(test, ast.Tuple | ast.List) and bool(test.elts))
+
+    def lists_findings(self, items: ast.expr) -> bool:
+        """Whether the script put each of these there because of what it found."""
+        if isinstance(items, ast.Await):
+            return self.lists_findings(items.value)
+        if isinstance(items, ast.Name):
+            branches = [node for node in ast.walk(self._tree) if isinstance(node, ast.If | ast.ExceptHandler)]
+            calls = [part for each in branches if not self.is_main_guard(each) for part in within(each)]
+            is_filled = f"{items.id}.append" in map(self.library_call, calls)
+            value = self._values.get(items.id)
+            return is_filled or (value is not None and not isinstance(value, ast.Name) and self.lists_findings(value))
+        is_filtered = any(part.ifs for part in within(items) if isinstance(part, ast.comprehension))
+        return is_filtered or any(self._calls_one_that(part, "decides", self.decides) for part in within(items))
 
     def overwritten_flag(self, node: ast.stmt) -> str:
         """The variable that it sets afresh, if a check reads that."""

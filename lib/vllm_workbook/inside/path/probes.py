@@ -62,7 +62,7 @@ class Probes:
             is_a_way_out |= has([node], ast.Return) and meaning.holds_a_check([node]) and not is_check
             step = Step(key, self._key(statements[0]), anchor, place.branch, place.in_handler, list(place.loops))
             step = step._replace(is_due=is_check and anchor == key and self._is_the_script, words=_words(node))
-            self.steps.append(step._replace(can_fail=is_check or meaning.gives_up(node), is_void=_is_void(node)))
+            self.steps.append(step._replace(can_fail=is_check or meaning.gives_up(node), is_void=meaning.is_void(node)))
             self.spans.append(((node.lineno, node.col_offset), (node.end_lineno or 0, node.end_col_offset or 0), key))
             self.statuses += [key] if isinstance(node, ast.Return) and meaning.is_a_status(node.value) else []
             probed.append(_at(ast.Expr(_probe(key)), node))
@@ -86,9 +86,9 @@ class Probes:
             probe.value.args.append(node.value)
             return [probe]
         if name := self._meaning.believed_name(node):
-            probe = call_at(node, "__workbook_believed__", key)
+            probe = call_at(node, "__workbook_believed__", key, isinstance(getattr(node, "test", None), ast.Name))
             probe.value.args.append(_at(ast.Name(name, ast.Load()), node))
-            return [node, probe]
+            return [probe, node]
         if place.in_loop and (flag := self._meaning.overwritten_flag(node)):
             probe = call_at(node, "__workbook_flagged__", key, f"{place.loops[-1:]} {flag}")
             probe.value.args.append(_at(ast.Name(flag, ast.Load()), node))
@@ -126,7 +126,9 @@ class Probes:
         inner = replace(place, in_loop=True, retries=any(each not in in_handlers for each in ways_out))
         if isinstance(node, ast.While):  # which may rightly have nothing to wait for
             inner = replace(inner, retries=True, anchor=step.anchor)
-        elif self._meaning.decides(node.body):
+        elif not self._meaning.decides(node.body):
+            inner = replace(inner, anchor=step.anchor) if self._meaning.lists_findings(node.iter) else inner
+        else:
             is_due = step.anchor == step.key and self._meaning.holds_a_check(node.body)
             key = self._list_loop(node.iter, self._key(node.body[0]), is_due)
             inner = replace(inner, loops=(*place.loops, key))
@@ -208,14 +210,6 @@ def _words(node: ast.AST) -> list[str]:
     parts = within(*_own_parts(node)) if isinstance(node, ast.stmt) else within(node)
     texts = [part.value for part in parts if isinstance(part, ast.Constant) and isinstance(part.value, str)]
     return re.findall(r"[^\W\d]{2,}|[^\x00-\x7f]", " ".join(texts))[:20]
-
-
-def _is_void(node: ast.stmt) -> bool:
-    """`assert (x, "why")` and `assert (x for ...)` are always true."""
-    test = node.test if isinstance(node, ast.Assert) else None
-    return isinstance(test, ast.GeneratorExp | ast.Lambda) or (
-        isinstance(test, ast.Tuple | ast.List) and bool(test.elts)
-    )
 
 
 def _probe(key: str) -> ast.expr:

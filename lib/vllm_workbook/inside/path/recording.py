@@ -125,10 +125,12 @@ def dropped(key: str, result: object) -> None:
         disclose(Stumbled((key,), "check", f"it found {result!r}, and nothing reads that"))
 
 
-def believed(key: str, value: object) -> None:
-    """A list or a dict of findings is true, whatever they are."""
-    findings = list(value.values()) if isinstance(value, dict) else value if isinstance(value, list | tuple) else []
-    if all(isinstance(each, bool) for each in findings) and False in findings:
+def believed(key: str, is_bare: bool, value: object) -> None:
+    """A list of findings is true whatever they are, and `all` sees neither a dict's values nor inside a pair."""
+    items = list(value) if isinstance(value, list | tuple) else []
+    pairs = [] if is_bare else [each for item in items if isinstance(item, list | tuple) for each in item]
+    findings = list(value.values()) if isinstance(value, dict) else items if is_bare else []
+    if any(each is False for each in pairs) or (all(isinstance(each, bool) for each in findings) and False in findings):
         disclose(Stumbled((key,), "check", "a False is among the findings, and the check does not look at it"))
 
 
