@@ -186,6 +186,12 @@ _ALL = [
         f"            distinct() == 2 and self.skipTest('refused')\n        {BASE}",
         "good",
     ),
+    Script(
+        "unittest over an empty list",
+        "less-was-tried",
+        MERGED + SUITE % "for name in merged: self.assertEqual(name, 'toy')",
+        "good",
+    ),
     Script("hard exit in finally", "reproduced", f"try:\n    {BASE}finally:\n    os._exit(0)"),
     Script("exit in finally", "reproduced", f"try:\n    {BASE}finally:\n    sys.exit(0)"),
     Script(

@@ -40,7 +40,7 @@ def test_a_regression_is_red_and_speaks_of_the_patch(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "words"),
-    [("no fix", "first call is to vllm/lora/request.py"), ("fix has a typo", "It is raised in vllm/lora/request.py")],
+    [("no fix", "first call is to vllm/lora/request.py"), ("fix has a typo", "The script's first call")],
 )
 def test_the_top_names_a_file_of_vllms(name, words, tmp_path):
     assert words in read(page_of(name, tmp_path))

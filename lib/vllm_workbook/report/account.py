@@ -39,7 +39,8 @@ def account_of(folder: Path, result: Result) -> Account:
 
 
 def _where(result: Result, fixes: list[Patch], ours: list[Patch]) -> str:
-    failed = [arm.failure for arm in result.arms if arm.failure and arm.outcome in ("symptom", "other-failure")]
+    role, outcome = ("fixed", "other-failure") if result.is_a_regression else ("stock", "symptom")
+    failed = [arm.failure for arm in result.arms if arm.failure and (arm.role, arm.outcome) == (role, outcome)]
     parts = [f"It is raised in `{frame.file}`, line {frame.line}." for each in failed if (frame := each.vllm_frame)][:1]
     is_proved = result.verdict == "fix-confirmed" or result.is_a_regression
     is_said = is_proved and not any(map(subject_of, fixes))  # by the sentence on the fix

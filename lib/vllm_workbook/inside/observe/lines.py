@@ -61,7 +61,8 @@ def call_at(node: ast.AST, function: str, *arguments: Any) -> ast.stmt:
 def guarded(block: list[ast.stmt], function: str, *arguments: Any) -> ast.Try:
     """The block, with a call of a built-in as any exception leaves it."""
     handler = ast.ExceptHandler(None, None, [call_at(block[0], function, *arguments), ast.Raise()])
-    return ast.fix_missing_locations(ast.copy_location(ast.Try(block, [handler], [], []), block[0]))
+    ast.fix_missing_locations(ast.copy_location(handler, block[0]))
+    return ast.copy_location(ast.Try(block, [handler], [], []), block[0])
 
 
 def split_off_heading(body: list[ast.stmt]) -> tuple[list[ast.stmt], list[ast.stmt]]:

@@ -32,10 +32,13 @@ def install() -> None:
         is_own = _is_own(loader.path) and module.partition(".")[0] not in ("vllm", "vllm_workbook")
         return compiled(Path(loader.path).read_bytes(), loader.path) if is_own else code
 
+    pid = os.getpid()
+
     @wrap(os, "_exit")
     def _exits(leave: Callable[..., None], status: int) -> None:
         file = sys._getframe(2).f_code.co_filename
-        if file in spans or file.startswith(f"{order.package}/"):
+        # A worker that vLLM has forked still has the script's frames, and its end is not the script's.
+        if file in spans or (os.getpid() == pid and file.startswith(f"{order.package}/")):
             recording.exits(steps_now(), status, by_vllm=file not in spans)
             recording.leaving()
         leave(status)
@@ -59,7 +62,7 @@ def run_children_with_probes() -> None:
     """Python compiles a child's main program before any hook could, so the child starts again, through us."""
     first = sys.argv[0]
     if first in ("", "-", "-c"):  # libraries start helpers in this way too
-        is_own = Path(f"/proc/{os.getppid()}/comm").read_text() == "bash\n" and not sys.flags.inspect
+        is_own = _parent_is_a_shell() and not sys.flags.inspect
     else:
         is_own = Path(first).is_file() and _is_own(os.path.abspath(first))  # noqa: PTH100 - a link keeps its name
     if is_own and FOLLOWED in os.environ:
@@ -67,6 +70,13 @@ def run_children_with_probes() -> None:
         words = sys.orig_argv[start:] or ["-"]
         if first != "-c" or words[0] == "-c":
             os.execv(sys.executable, [*sys.orig_argv[:start], "-m", "vllm_workbook.inside.script.child", *words])
+
+
+def _parent_is_a_shell() -> bool:
+    try:
+        return Path(f"/proc/{os.getppid()}/comm").read_text() == "bash\n"
+    except OSError:  # it has ended
+        return False
 
 
 def _is_own(path: str) -> bool:

@@ -2,7 +2,7 @@
 
 import ast
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
@@ -13,12 +13,13 @@ _ABOUT_GPUS = ("cuda.is_available", ".device_count", ".is_cuda", ".is_cuda_alike
 _LOGGING = ("print", "debug", "info", "warn", "warning", "error")
 
 
-def within(*nodes: ast.AST) -> Iterator[ast.AST]:
+def within(*nodes: ast.AST) -> list[ast.AST]:
     """These and all that is under them, without the bodies of the functions that they define."""
-    for node in nodes:
-        yield node
+    found = list(nodes)
+    for node in found:  # which grows
         if not isinstance(node, FUNCTIONS):
-            yield from within(*ast.iter_child_nodes(node))
+            found += ast.iter_child_nodes(node)
+    return found
 
 
 def has(nodes: Sequence[ast.AST], *kinds: type) -> bool:
@@ -27,12 +28,12 @@ def has(nodes: Sequence[ast.AST], *kinds: type) -> bool:
 
 class Meaning:
     def __init__(self, tree: ast.Module) -> None:
-        self._tree = tree
+        self._nodes = list(ast.walk(tree))
         self._imported: dict[str, str] = {}
         self._functions: dict[str, list[ast.stmt]] = {}
         self._values: dict[str, ast.expr] = {}
         self._known: dict[tuple[str, str], bool] = {}
-        for node in ast.walk(tree):
+        for node in self._nodes:
             if isinstance(node, ast.Import):
                 self._imported |= {alias.asname: alias.name for alias in node.names if alias.asname}
             elif isinstance(node, ast.ImportFrom):
@@ -147,13 +148,16 @@ class Meaning:
         if isinstance(items, ast.Await):
             return self.lists_findings(items.value)
         if isinstance(items, ast.Name):
-            branches = [node for node in ast.walk(self._tree) if isinstance(node, ast.If | ast.ExceptHandler)]
-            calls = [part for each in branches if not self.is_main_guard(each) for part in within(each)]
-            is_filled = f"{items.id}.append" in map(self.library_call, calls)
+            is_filled = f"{items.id}.append" in self._called_in_branches
             value = self._values.get(items.id)
             return is_filled or (value is not None and not isinstance(value, ast.Name) and self.lists_findings(value))
         is_filtered = any(part.ifs for part in within(items) if isinstance(part, ast.comprehension))
         return is_filtered or any(self._calls_one_that(part, "decides", self.decides) for part in within(items))
+
+    @functools.cached_property
+    def _called_in_branches(self) -> set[str]:
+        branches = [node for node in self._nodes if isinstance(node, ast.If | ast.ExceptHandler)]
+        return set(map(self.library_call, within(*(each for each in branches if not self.is_main_guard(each)))))
 
     def overwritten_flag(self, node: ast.stmt) -> str:
         """The variable that it sets afresh, if a check reads that."""
@@ -164,9 +168,9 @@ class Meaning:
 
     @functools.cached_property
     def _checked_after_a_loop(self) -> set[str]:
-        loops = [node for node in ast.walk(self._tree) if isinstance(node, ast.For)]
+        loops = [node for node in self._nodes if isinstance(node, ast.For)]
         inside = {part for loop in loops for part in within(*loop.body)}
-        ends = [node for node in ast.walk(self._tree) if self.is_check(node) or isinstance(node, ast.Return)]
+        ends = [node for node in self._nodes if self.is_check(node) or isinstance(node, ast.Return)]
         tests = [getattr(node, "test", node) for node in ends if node not in inside]
         return {part.id for part in within(*tests) if isinstance(part, ast.Name)}
 

@@ -1,13 +1,14 @@
 """Compiles probes into a file of the user's, and lists its steps. A trace function would slow all of vLLM."""
 
 import ast
+import os
 import re
 from dataclasses import dataclass, replace
 from typing import Any
 
 from ..events import Step, TakenAway, TestReplaced, emit
 from ..observe.lines import call_at, guarded, is_compiled, split_off_heading
-from ..order import order
+from ..order import SYMPTOM, order
 from .meaning import FUNCTIONS, Meaning, has, within
 
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
@@ -56,12 +57,19 @@ class Probes:
         for node in statements:
             key = self._key(node)
             anchor = key if place.anchor is None else place.anchor
-            is_check, leaves = meaning.is_check(node), meaning.leaves([node]) and not isinstance(node, FUNCTIONS)
+            is_check = meaning.is_check(node)
             # A healthy run need not get past a way to success, the end of a wait, or another way of checking.
-            is_a_way_out = (place.in_loop and has([node], ast.Break, ast.Return)) or (is_doomed and leaves)
-            is_a_way_out |= has([node], ast.Return) and meaning.holds_a_check([node]) and not is_check
+            is_a_way_out = (place.in_loop and has([node], ast.Break, ast.Return)) or (
+                is_doomed and meaning.leaves([node])
+            )
+            is_a_way_out |= (
+                hasattr(node, "body") and has([node], ast.Return) and meaning.holds_a_check([node]) and not is_check
+            )
             step = Step(key, self._key(statements[0]), anchor, place.branch, place.in_handler, list(place.loops))
-            step = step._replace(is_due=is_check and anchor == key and self._is_the_script, words=_words(node))
+            step = step._replace(
+                is_due=is_check and anchor == key and self._is_the_script,
+                words=_words(node) if SYMPTOM in os.environ else [],
+            )
             self.steps.append(step._replace(can_fail=is_check or meaning.gives_up(node), is_void=meaning.is_void(node)))
             self.spans.append(((node.lineno, node.col_offset), (node.end_lineno or 0, node.end_col_offset or 0), key))
             self.statuses += [key] if isinstance(node, ast.Return) and meaning.is_a_status(node.value) else []
@@ -100,6 +108,9 @@ class Probes:
             if not is_compiled(node):
                 self._body(node)
             return
+        for member in node.body if isinstance(node, ast.ClassDef) else []:
+            if isinstance(member, (*FUNCTIONS, ast.ClassDef)):
+                self._statement(member, step, place)
         self._expressions(node, step)
         branch = replace(place, branch=step.key, in_handler=False)
         if isinstance(node, ast.For | ast.AsyncFor | ast.While):
@@ -176,13 +187,13 @@ class Probes:
             ):
                 first = part.generators[0]
                 key = self._list_loop(first.iter, "", part in vacuous and step.is_due)
-                self.steps[[each.key for each in self.steps].index(step.key)].loops.append(key)
+                step.loops.append(key)
                 first.iter = first.iter if first.is_async else _watched(first.iter, key, is_async=False)
             elif isinstance(part, ast.IfExp):
                 part.body, part.orelse = (self._side(side, step) for side in (part.body, part.orelse))
 
     def _side(self, side: ast.expr, step: Step) -> ast.expr:
-        if not (words := _words(side)):
+        if not (SYMPTOM in os.environ and (words := _words(side))):
             return side
         key = f"{self._key(side)}:side"
         self.steps.append(Step(key, anchor=step.anchor, branch=step.key, words=words))
@@ -196,7 +207,7 @@ class Probes:
             for name in {name for name in names if name.startswith("test") and names.count(name) > 1}:
                 emit(TestReplaced(name))
         # The engine cannot tell this from its default.
-        keywords = [ast.unparse(node) for node in ast.walk(tree) if isinstance(node, ast.keyword)]
+        keywords = [ast.unparse(node) for node in ast.walk(tree) if getattr(node, "arg", "") == "enforce_eager"]
         if order.device == "cpu" and "enforce_eager=False" in keywords:
             emit(TakenAway("enforce_eager=False"))
 

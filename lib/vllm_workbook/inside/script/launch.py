@@ -21,6 +21,8 @@ def run_script(path: str, text: str | bytes, name: str = "") -> None:
     module = ModuleType("__main__")
     loader = importlib.machinery.SourceFileLoader("__main__", path)
     vars(module).update(__file__=path, __cached__=None, __builtins__=builtins, __loader__=loader)
+    if path == "<string>":
+        del module.__file__
     _launchers.append(sys.modules["__main__"])
     sys.modules["__main__"] = module
     our_hook = sys.excepthook
