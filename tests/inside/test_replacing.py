@@ -128,7 +128,7 @@ _PYTHONS_OWN = {  # and uvicorn's
     # Nodes of the user's syntax tree.
     "path/probes.py": {"handler.body", "node.finalbody", "node.orelse", "node.body", "probe.value.args", "first.iter"}
     | {"part.body", "part.orelse", "attempt.finalbody", "node.iter", "case.body"},
-    "script/launch.py": {"error.__traceback__", "sys.modules['__main__']", "vars(module).update"},
+    "script/launch.py": {"module.__file__", "error.__traceback__", "sys.modules['__main__']", "vars(module).update"},
     "serving/exchanges.py": {"config.loaded_app", "wrap(module.Config)"},
 }
 ALLOWED = {
