@@ -68,7 +68,7 @@ def test_ranges(text, releases):
         (["matrix", "--releases", "0.28.0", "--symptom", "x"], "is for scripts"),
         (["matrix", "--releases", "0.28.0", "--disk", "5"], "more than --disk"),
         (["matrix", "--releases", "0.28.0", "--disk", "nan"], "number of gigabytes"),
-        (["matrix", "--releases", "0.28.0", "--jobs", "0"], "not in the range"),
+        (["matrix", "--releases", "0.28.0", "--jobs", "0"], "at least 1"),
         (["bisect", "pool-minimum", "--releases", "0.28.0"], "is one release"),
         (["bisect", "pool-minimum"], "either --releases"),
         (["bisect", "pool-minimum", "--commits", "nowhere@a..b"], "not the top of a git checkout"),

@@ -22,7 +22,7 @@ def audit(tmp_path, *words):
     [
         (["pool-minimun"], "Did you mean"),
         (["--patches", "gone"], "no folder gone"),
-        (["--jobs", "0"], "not in the range"),
+        (["--jobs", "0"], "at least 1"),
     ],
 )
 def test_bad_input(tmp_path, words, said):

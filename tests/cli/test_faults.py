@@ -19,6 +19,7 @@ CHECK = ["check", "script.py", "--vllm", "0.30.0"]
 # The first run fails at once. The second starts a daemon and waits.
 LINGERS = """\
 import os, subprocess, time
+os.chdir(sys.argv[1])  # the folder itself, and not the second run's copy
 if not os.path.exists("ran"):
     open("ran", "w")
     raise SystemExit(1)
@@ -37,7 +38,7 @@ def start(folder, script, *options):
 
 @pytest.mark.parametrize(("fault", "status"), [("Ctrl-C", 130), ("SIGKILL", -9), ("dead kernel", 125)])
 def test_nothing_is_left_running_and_finished_arms_stay(tmp_path, fault, status):
-    with start(tmp_path, LINGERS, "--repeat", "2") as command:
+    with start(tmp_path, LINGERS, "--repeat", "2", "--", tmp_path) as command:
         eventually((tmp_path / "waiting").exists, seconds=120)
         family = psutil.Process(command.pid).children(recursive=True)
         if fault == "dead kernel":

@@ -28,7 +28,7 @@ def test_new_writes_a_notebook_once(tmp_path):
         (["run", "bare.ipynb"], "sets vllm"),
         (["run", "few.ipynb", "--no-fix"], "has no parameter fix"),
         (["run", "few.ipynb", "-p", "size", "big"], "size cannot be 'big'"),
-        (["run", "pool-minimum", "--jobs", "0"], "not in the range"),
+        (["run", "pool-minimum", "--jobs", "0"], "at least 1"),
     ],
 )
 def test_bad_input(tmp_path, words, said):

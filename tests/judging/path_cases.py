@@ -263,6 +263,13 @@ _ALL = [
         {"regression": True},
         "with your patch and",
     ),
+    Script(
+        "fails once with the patch",
+        "no-reversal",
+        "runs = open('runs', 'a'); runs.write('.'); distinct(); assert runs.tell() != 2",
+        "no cure",
+        {"regression": True},
+    ),
     Script("gpu in a comment", "reproduced", "assert distinct() == 2  # unless torch.cuda.is_available()"),
     Script("kills its supervisor", "aborted", "distinct(); os.kill(os.getppid(), 9)"),
     Script("misuses the workbook", "workbook", "from vllm_workbook.inside import drive\ndistinct(); drive(None, [{}])"),

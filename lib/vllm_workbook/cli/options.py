@@ -42,6 +42,12 @@ def _issue_number(_context: click.Context, _option: click.Parameter, text: str |
     raise InputError(f"--issue takes the number or the address of a vLLM issue, not {text!r}.")
 
 
+def _at_least_one(_context: click.Context, _option: click.Parameter, count: int | None) -> int | None:
+    if count is not None and count < 1:
+        raise InputError(f"--jobs must be at least 1, not {count}.")
+    return count
+
+
 def _words(_context: click.Context, _option: click.Parameter, text: str | None) -> list[str] | None:
     try:
         return None if text is None else shlex.split(text)
@@ -53,7 +59,7 @@ out = click.option("--out", type=Path, default="out", metavar="DIR", help="Where
 device = click.option("--device", metavar="auto|cpu|cuda", help="auto, the default, takes CUDA if it works here.")
 timeout = click.option("--timeout", type=float, metavar="SECONDS", help="The time limit of each arm (600).")
 trust = click.option("--trust", is_flag=True, help="Run a stranger's code with your rights, and not confined.")
-jobs = click.option("--jobs", "-j", type=click.IntRange(1), metavar="N", help="How many run side by side.")
+jobs = click.option("--jobs", "-j", type=int, callback=_at_least_one, metavar="N", help="How many run side by side.")
 ray = click.option("--ray", metavar="ADDRESS", help="Run on this Ray cluster, given as HOST:PORT or auto.")
 upstream_tests = click.option(
     "--upstream-tests", multiple=True, metavar="PATH...", help="Run these of vLLM's own tests on stock and on the fix."

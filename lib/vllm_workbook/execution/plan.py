@@ -62,6 +62,8 @@ class Plan:
         self.defect = defect = find_defect_or_notebook(spec.defect) if spec.defect else None
         if spec.has_own_fix and not spec.fix:
             raise InputError("--patch gives a fix to try and --no-fix forbids one. Choose one of them.")
+        if spec.regression and not spec.has_own_fix:
+            raise InputError("--regression asks whether a change breaks the script. Give it with --patch or --fixed.")
         located = None if defect else Located(spec)
         self.parameters = notebook_parameters(spec, defect) if defect and not defect.script else {}
         self.patched = Patched(spec, defect.release if defect else "")

@@ -206,8 +206,7 @@ class Experiment:
 
     def _prove(self) -> Decision:
         while recheck := (decision := decide(self.result, self.fix.in_play)).recheck:
-            role: Role = "fixed" if recheck.purpose == "control" else "stock"
-            self._recheck(role, recheck.purpose, recheck.of, recheck.watch_deleted)
+            self._recheck(recheck.role, recheck.purpose, recheck.of, recheck.watch_deleted)
         deadline = time.monotonic() + _SECONDS_FOR_ROUNDS
         for first in {arm.inputs: arm for arm in self.result.arms if arm.outcome == "symptom"}.values():
             pair = Pair.of(first.inputs, self.result.arms + self.result.rechecks)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from ..results.result import ArmRecord, Changes, PathRecord, Purpose
+from ..results.result import ArmRecord, Changes, PathRecord, Purpose, Role
 from .chance import SIGNIFICANT, fisher, runs_needed
 from .path import place_of
 
@@ -17,6 +17,7 @@ class Recheck:
     purpose: Purpose
     of: ArmRecord
     watch_deleted: bool = False
+    role: Role = "stock"
 
 
 @dataclass(frozen=True)
@@ -138,7 +139,9 @@ def controls_hold(controls: Sequence[ArmRecord], rechecks: Sequence[ArmRecord]) 
     for control in controls:
         if control.inputs not in tried:
             return Gap(
-                "unpaired", f"The control {control.label!r} has not run with the fix.", Recheck("control", control)
+                "unpaired",
+                f"The control {control.label!r} has not run with the fix.",
+                Recheck("control", control, role="fixed"),
             )
     return None
 
@@ -166,6 +169,19 @@ def reversal(pair: Pair) -> Gap | None:
         return Gap("no-reversal", "Stock has not run again since the fixed arm.", recheck)
     what = "was healthy" if again[-1].outcome == "healthy" else f"ended in another way ({again[-1].detail})"
     return Gap("no-reversal", f"Stock failed and the fixed arm passed, but then stock ran again and {what}.", recheck)
+
+
+def breaks_again(broken: ArmRecord, rechecks: Sequence[ArmRecord]) -> Gap | None:
+    """One failure with a patch could be chance. So stock must be healthy once more, and the patch fail once more."""
+    for role in ("stock", "fixed"):
+        again = next((run for run in rechecks if run.role == role and run.purpose == "reversal"), None)
+        if again is None:
+            return Gap(
+                "no-reversal", "The failure with your patch was seen once.", Recheck("reversal", broken, role=role)
+            )
+        if again.signature != (broken.signature if role == "fixed" else "passed"):
+            return Gap("no-reversal", "The run failed with your patch, but the two builds did not do the same again.")
+    return None
 
 
 def beyond_chance(pair: Pair) -> Gap | None:

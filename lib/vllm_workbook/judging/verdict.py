@@ -159,21 +159,17 @@ class _Judge:
         return reason
 
     def _harmless_patch(self) -> str:
-        for run in self.fixed:
-            if run.outcome in ("symptom", "other-failure"):
-                _require(evidence.own_files_only(run, self.stock[0]))
-                self.seen["vllms-doing"] = True
-                _require(
-                    Gap(
-                        "",
-                        f"Your patch breaks this. Without it the run is healthy. With it: {run.detail}",
-                        condemns=True,
-                    )
-                )
-            if run.outcome != "healthy":
-                _require(Gap(run.cause, f"The run with your patch could not be judged: {run.detail}"))
         if not self.fixed:
             _require(Gap("unpaired", "Nothing ran with your patch."))
+        for run in self.fixed:
+            if run.outcome == "could-not-run":
+                _require(Gap(run.cause, f"The run with your patch {_is_open(run)}: {run.detail}"))
+            if run.outcome != "healthy":
+                _require(evidence.own_files_only(run, self.stock[0]))
+                _require(evidence.breaks_again(run, self.result.rechecks))
+                self.seen["vllms-doing"] = True
+                why = f"Your patch breaks this. Without it the run is healthy. With it: {run.detail}"
+                _require(Gap("", why, condemns=True))
         return "The run is healthy, with your patch and without it."
 
     def _failing_stock(self, pair: Pair) -> str:
