@@ -192,6 +192,19 @@ _ALL = [
         MERGED + SUITE % "for name in merged: self.assertEqual(name, 'toy')",
         "good",
     ),
+    Script(
+        "fails in a block, and then returns early",
+        "less-was-tried",
+        "def main():\n    assert LoRARequest\n    for _ in [1]:\n        {2: 0}[distinct()]\n"
+        "    if distinct() == 2:\n        return\n    assert distinct() == 3\nmain()",
+        "good",
+    ),
+    Script(
+        "has no preconditions",
+        "fix-confirmed",
+        f"{BASE}for held in []:\n    if not held:\n        sys.exit(125)",
+        "good",
+    ),
     Script("hard exit in finally", "reproduced", f"try:\n    {BASE}finally:\n    os._exit(0)"),
     Script("exit in finally", "reproduced", f"try:\n    {BASE}finally:\n    sys.exit(0)"),
     Script(

@@ -149,7 +149,7 @@ def test_each_patch_of_an_audit_opens_with_what_to_do(facts, action, tmp_path):
     [
         ({"confirmed": True, "on_stock": False}, True, "1 finding is confirmed and new", "Your patch breaks these"),
         ({"confirmed": True}, True, "No finding is confirmed and new", "on the real engine without your patch"),
-        ({"on_stock": False}, True, "No finding is confirmed and new", "On the ledger: it fails only with your patch"),
+        ({"on_stock": False}, True, "No finding is confirmed and new", "On the ledger, it fails only with your patch"),
         (
             {"on_stock": False, "is_judged": False},
             True,

@@ -32,7 +32,6 @@ def test_it_bundles_into_a_script_with_no_undefined_name(folder):
 
 
 @pytest.mark.build
-@pytest.mark.full
 def test_its_script_fails_on_stock_and_passes_with_its_patch(folder, tmp_path):
     assert workbook("bundle", folder, cwd=folder).returncode == 0
     workbook("check", folder / "repro.py", "--vllm", "0.30.0", "--patch", folder / "patches/fix.patch", cwd=tmp_path)

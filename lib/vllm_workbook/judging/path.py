@@ -33,8 +33,13 @@ def is_a_shell_check(command: str) -> bool:
 
 
 def place_of(key: str) -> str:
-    file, line = re.findall(r"(.*?):(\d+)", key)[0]
+    file, line, _ = _position(key)
     return f"line {line} of {file}"
+
+
+def _position(key: str) -> tuple[str, int, int]:
+    file, line, column = re.findall(r"(.*?):(\d+):?(\d*)", key)[0]
+    return file, int(line), int(column or 0)
 
 
 class Path:
@@ -87,7 +92,7 @@ class Path:
         sometimes = {loop.key for loop in self.run.all(LoopWasEmpty)} | never
         record = PathRecord(
             passed=sorted(self.passed),
-            passed_over=self._passed_over(never, {step.block for step in places}),
+            passed_over=self._passed_over(never, [step.key for step in places]),
             due=sorted({step.anchor for step in places} - {""}),
             accusing=accusing,
             full_loops=sorted({loop.key for loop in loops} - never),
@@ -109,18 +114,19 @@ class Path:
             found += [key for key in branches[-1:] if self.steps[key].in_handler or worded & set(steps)]
         return sorted(set(found))
 
-    def _passed_over(self, empty_loops: set[str], failed_in: set[str]) -> list[str]:
-        """`failed_in` are the blocks that the run left by failing."""
+    def _passed_over(self, empty_loops: set[str], failed_at: list[str]) -> list[str]:
+        """A run that failed in a block did not pass over the rest of it."""
         steps, found = self.steps.values(), []
         for step in steps:
             if step.is_due and step.key in empty_loops:
                 found.append(f"the loop on {place_of(step.key)} had nothing to check")
-            elif step.is_due and step.block in self.ran - failed_in and step.key not in self.passed:
-                found.append(f"the check on {place_of(step.key)} was passed over")
+            elif step.is_due and step.block in self.ran and step.key not in self.passed:
+                has_failed = any(_position(step.block) <= _position(key) <= _position(step.key) for key in failed_at)
+                found += [] if has_failed else [f"the check on {place_of(step.key)} was passed over"]
             elif step.is_void and step.key in self.ran:
                 found.append(f"the assert on {place_of(step.key)} is always true")
         checks = {step.key for step in steps if step.can_fail}
-        has_checked = checks & self.passed or self.excused or failed_in or self.run.has(TestEnded)
+        has_checked = checks & self.passed or self.excused or failed_at or self.run.has(TestEnded)
         if any(step.is_due and step.can_fail for step in steps) and not (has_checked or found):
             found.append("none of its checks ran")
         return found

@@ -10,6 +10,7 @@ _EXITS = ("sys.exit", "os._exit", "exit", "quit", "SystemExit")
 _ASSERTING_LIBRARIES = ("numpy", "torch", "pandas", "unittest", "pytest")
 _RAISING = ("raise_for_status", "check_call", "check_output", "check_returncode")
 _ABOUT_GPUS = ("cuda.is_available", ".device_count", ".is_cuda", ".is_cuda_alike")
+_CANNOT_JUDGE = 125  # as an exit status
 _LOGGING = ("print", "debug", "info", "warn", "warning", "error")
 
 
@@ -90,7 +91,9 @@ class Meaning:
         if isinstance(node, ast.Assert):
             return not isinstance(node.test, ast.Constant)
         if isinstance(node, ast.If):
-            return not self.is_main_guard(node) and (self.is_doomed(node.body) or self.is_doomed(node.orelse))
+            ends = [block[-1] for block in (node.body, node.orelse) if self.is_doomed(block)]
+            fails = any(_CANNOT_JUDGE not in (getattr(part, "value", None) for part in within(end)) for end in ends)
+            return fails and not self.is_main_guard(node)
         if isinstance(node, ast.With):
             return any(self.demands_an_exception(item.context_expr) for item in node.items)
         call = node.value if isinstance(node, ast.Expr) else node.exc if isinstance(node, ast.Raise) else None
