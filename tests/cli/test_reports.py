@@ -65,14 +65,16 @@ def test_a_test_that_only_the_patch_adds_is_the_reproduction(tmp_path):
 
 @pytest.fixture
 def hub(tmp_path):
-    """A Hub on loopback, with a gated model and one of 900 TB. It lists the files that it was asked for."""
+    """A Hub on loopback, with a gated model and one of 900 TB. It lists the files that were downloaded."""
     config = {"architectures": ["LlamaForCausalLM"], "model_type": "llama", "vocab_size": 64, "num_hidden_layers": 2}
     index = {"metadata": {"total_size": 9 * 10**14}, "weight_map": {"a": "model-1.safetensors"}}
     files, asked = {"config.json": config, "model.safetensors.index.json": index}, []
 
     class Hub(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
-            asked.append(name := self.path.partition("?")[0].rpartition("/")[2])
+            name = self.path.partition("?")[0].rpartition("/")[2]
+            if self.command == "GET" and "Range" not in self.headers:  # vLLM reads the weights' header for their type
+                asked.append(name)
             listing = [{"type": "file", "path": each, "size": 1, "oid": "0"} for each in files]
             listing.append({"type": "file", "path": "model-1.safetensors", "size": 9 * 10**14, "oid": "0"})
             content = listing if "/tree/" in self.path else files.get(name)
@@ -106,7 +108,7 @@ def test_a_model_that_cannot_run_here_says_what_is_needed(tmp_path, hub, model, 
     serve = f"vllm serve {model} --skip-tokenizer-init --max-model-len 64"
     done = workbook("check", "--serve", serve, "--vllm", "0.36.0", cwd=tmp_path, env=env)
     assert (result_in(tmp_path / "out")["cause"], remedy in done.stdout) == (cause, True), done.stdout
-    assert "config.json" in asked and "model-1.safetensors" not in asked
+    assert model.partition("/")[2] in asked and "model-1.safetensors" not in asked
 
 
 @pytest.mark.build

@@ -47,7 +47,8 @@ def record(case):
     arms = [{"arm": arm.model_dump(include=GIVEN)} | shown[arm.log] for arm in runs if not is_idle(arm, result)]
     stored = {"result": result.model_dump(include={"defect", "script", "changes"}), "arms": arms}
     clean = redactor(Path(scratch), ROOT, Path(sys.base_prefix))
-    file_of(case).write_text(json.dumps(redact_tree(stored, clean), separators=(",", ":")) + "\n")
+    text = json.dumps(redact_tree(stored, clean), separators=(",", ":"))
+    file_of(case).write_text(text.replace(f"{tempfile.gettempdir()}/", "<tmp>/") + "\n")
     return result
 
 

@@ -33,7 +33,7 @@ RULES: dict[Kind, list[Cause]] = {
               "Give it what it lacks, such as memory or a larger --shm-size. `vllm-workbook doctor` may tell more.",
               partial(signs.surroundings, "machine"), lambda error, asked: says("machine", told_by(error), asked)),
         Cause("no-model", "a model could not be fetched",
-              "Check its name, your access to it and the network. With --miniature, no weights are fetched.",
+              "Check its name, the network, and that HF_TOKEN gives access to it.",
               partial(signs.surroundings, "no-model"), lambda error, asked: says("no-model", told_by(error), asked)),
         Cause("workbook", "the workbook's own code failed",
               "Run `vllm-workbook doctor --vllm BUILD`, and report this to the workbook, not to vLLM.",
