@@ -18,7 +18,9 @@ from jupyter_client.manager import run_kernel
 from vllm_workbook import Case, Engine, WrongAnswer, invariants, request
 from vllm_workbook.builds.sources import find, obtain
 from vllm_workbook.catalogue.entries import defects
-from vllm_workbook.hunting.rounds import Round, play_round
+from vllm_workbook.hunting.rounds import play_round
+from vllm_workbook.inside.hunt.jobs import Round
+from vllm_workbook.inside.targets import targets
 from vllm_workbook.results.result import Result
 from vllm_workbook.runner.devices import Device
 from vllm_workbook.runner.run import Setting
@@ -143,9 +145,10 @@ def path(folder: Path) -> Iterator[Line]:
 
 
 def search(_: Path) -> Iterator[Line]:
-    haul = play_round(find("0.36.0"), None, Round(True, {}, "bench", 4000, 600, None, []))
-    rates = haul.steps / haul.cpu_seconds, haul.workloads / haul.cpu_seconds
-    yield "hunt's search on 0.36.0", f"{rates[0]:.0f} steps and {rates[1]:.0f} workloads a CPU-second"
+    for name in targets():
+        haul = play_round(find("0.36.0"), None, Round(name, "bench", 4000, 600), [], trust=True)
+        rates = haul.steps / haul.cpu_seconds, haul.cases / haul.cpu_seconds
+        yield f"hunt's target {name} on 0.36.0", f"{rates[0]:.0f} steps and {rates[1]:.0f} cases a CPU-second"
 
 
 def start_up(_: Path) -> Iterator[Line]:

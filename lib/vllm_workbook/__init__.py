@@ -8,7 +8,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .hunting.in_notebook import hunt
+    from .campaigns.notebook_hunt import hunt
     from .judging.expectations import AllDifferent, Prefix, Raises, Stalls, WrongAnswer
     from .notebook.case import Case
     from .notebook.check import Check
@@ -40,7 +40,7 @@ _HOMES = {
     "notebook.models": ("request",),
     "runner.job": ("Engine",),
     "report.trace": ("first_difference", "invariants", "read_trace"),
-    "hunting.in_notebook": ("hunt",),
+    "campaigns.notebook_hunt": ("hunt",),
 }
 
 

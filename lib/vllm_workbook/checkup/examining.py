@@ -1,5 +1,6 @@
 """Runs the trials on a build, a few at a time, each in a fork of a process that has imported vLLM."""
 
+import dataclasses
 import threading
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -10,19 +11,21 @@ from typing import NamedTuple
 from ..builds.build import Build
 from ..errors import SetupError
 from ..hunting.rounds import in_build
+from ..inside.compat import at_least
 from ..inside.events import SeamUsed, TraceFailed
-from ..inside.hunt.jobs import search
+from ..inside.hunt.jobs import Round, search
+from ..inside.targets import targets
 from ..judging.question import Question
 from ..judging.rules import facts_of, findings
 from ..runner.devices import Device
 from ..runner.run import Setting
 from ..runner.script import ScriptRunner
 from ..runner.source import Script
-from .trials import HUNT, TRIALS, Trial
+from .trials import HUNTS, TRIALS, Trial
 
 _SCRIPT = Path(__file__).with_name("script.py")
 _SECONDS_FOR_A_TRIAL = 300
-_WORKLOADS = 200
+_CASES = 200
 
 
 class Report(NamedTuple):
@@ -35,8 +38,8 @@ def examine(build: Build, logs: Path, jobs: int, trials: Sequence[Trial] = TRIAL
     runners: dict[int, ScriptRunner] = defaultdict(lambda: ScriptRunner(Script.read(_SCRIPT, (), logs), warm=True))
 
     def attempt(trial: Trial) -> Report:
-        if trial.name == HUNT:
-            return Report(trial.name, _trouble_with_the_hunt(build))
+        if trial.name in HUNTS:
+            return Report(trial.name, _trouble_with_the_hunt(build, HUNTS[trial.name]))
         return Report(trial.name, _trouble_with(trial, runners[threading.get_ident()], build, logs))
 
     executor = ThreadPoolExecutor(jobs)
@@ -63,14 +66,16 @@ def _trouble_with(trial: Trial, runner: ScriptRunner, build: Build, logs: Path) 
     return f"vLLM no longer calls {', '.join(unused)}" if unused else ""
 
 
-def _trouble_with_the_hunt(build: Build) -> str:
+def _trouble_with_the_hunt(build: Build, target: str) -> str:
+    if not at_least(build.version, targets()[target].since):
+        return ""  # a hunt says that it needs a later release
     try:
-        found = in_build(build, search, "doctor", _WORKLOADS, _SECONDS_FOR_A_TRIAL, None, {})
+        found = in_build(build, search, dataclasses.asdict(Round(target, "doctor", _CASES, _SECONDS_FOR_A_TRIAL)))
     except SetupError as error:
         return str(error)
-    if found["failures"]:
-        return "; ".join(f"with {model}, {why}" for model, why in found["failures"].items())
-    if len(found["faults"]) > found["workloads"] / 4:  # real defects are rare
-        kind = found["faults"][0][0]
-        return f"{len(found['faults'])} of {found['workloads']} workloads fail ({kind}), so the ledger may be wrong"
+    if failures := found["gaps"]["failures"]:
+        return "; ".join(f"with {part}, {why}" for part, why in failures.items())
+    failed = len(found["faults"]) + len(found["examples"])
+    if failed >= found["cases"] / 4:  # real defects are rarer
+        return f"{failed} of {found['cases']} cases fail, so the search may be wrong"
     return ""

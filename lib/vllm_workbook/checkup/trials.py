@@ -4,17 +4,18 @@ from typing import NamedTuple
 
 from ..inside import seams
 from ..inside.seams import Seam
+from ..inside.targets import targets
 
-HUNT = "the hunt"
+HUNTS = {f"the hunt's target {name}": name for name in targets()}
 
 
 class Trial(NamedTuple):
-    name: str  # in inside/checkup/features.py, but for the hunt
+    name: str  # in inside/checkup/features.py, but for the hunt's
     reaches: tuple[Seam, ...] = ()  # vLLM must call these, in the releases that have them
 
 
 TRIALS = [
-    Trial(HUNT),
+    *map(Trial, HUNTS),
     Trial("a served miniature with a dictated reply", (seams.MODEL_CONFIG, seams.TAKE_OUTPUT)),
     Trial("LFM2 with drafts, in bfloat16", (seams.CONVOLVE_CHUNK, seams.CONVOLVE_STEP, seams.PATCH_LANGUAGE)),
     Trial("pipeline parallelism", (seams.CPU_WARM_UP, seams.FORCE_SPAWN)),

@@ -100,5 +100,7 @@ def of_a_hunt(record: "Hunt", out: Path) -> None:
         if record.patches:
             notes.append("stock has it too" if finding.on_stock else "stock does not have it")
         print(f"{short(out / finding.folder)} ({', '.join(notes)})\n  {finding.sentence}")
+    if record.stocks_faults:
+        print(f"{record.stocks_faults:,} cases fail without the patch too. A hunt with no patch lists their causes.")
     warn(record.caveats + record.not_searched)
-    print(f"{record.headline}, in {record.workloads:,} workloads.\n{short(out / 'hunt.html')}")
+    print(f"{record.headline}, in {record.workloads:,} cases.\n{short(out / 'hunt.html')}")

@@ -137,20 +137,27 @@ def bisect(name: str, releases: str | None, commits: str | None, out: Path, **re
 @workbook.command(cls=TakesPaths)
 @click.option("--vllm", required=True, metavar="BUILD", help=BUILD)
 @options.of_a_fix
+@click.option("--target", "targets", multiple=True, metavar="NAME", help="scheduler, connectors, front-end or all.")
+@click.option(
+    "--parser", "only", multiple=True, metavar="NAME", help="Only the set-ups with this tool or reasoning parser."
+)
 @click.option("--seconds", type=float, default=60, metavar="N", help="How long each core searches (60).")
-@click.option("--seed", type=int, default=0, metavar="N", help="Another seed tries other workloads (0).")
+@click.option("--seed", type=int, default=0, metavar="N", help="Another seed tries other cases (0).")
 @options.out
 @options.jobs
 @options.ray
 @options.device
-def hunt(out: Path, seconds: float, seed: int, jobs: int | None, ray: str | None, **rest: Any) -> None:
-    """Search for scheduler and cache defects, and confirm each on the real engine.
+def hunt(out: Path, **rest: Any) -> None:
+    """Search for defects, and confirm each on a real engine or server.
+
+    It searches the scheduler, or with a patch the targets whose code that touches.
 
     It exits 1 if a finding is confirmed. With a patch, only one that stock lacks counts.
     """
     from ..hunting.hunt import Search, hunt
 
-    record = hunt(spec_from(rest), Search(seconds=seconds, seed=seed, jobs=jobs, ray=ray), out)
+    search = Search(**{name: rest.pop(name) for name in Search.model_fields})
+    record = hunt(spec_from(rest), search, out)
     closing.of_a_hunt(record, out)
     sys.exit(record.status)
 

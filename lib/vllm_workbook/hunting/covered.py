@@ -1,11 +1,10 @@
-"""Which lines of the scheduler and the cache managers a hunt has run."""
+"""Which lines of vLLM a hunt has run."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
 
 from ..builds.build import Build
 from ..experiment.changes import compare
-from .causes import SEARCHED
 
 
 @dataclass
@@ -26,11 +25,11 @@ class Covered:
             for line in lines:
                 self.lines[file][line] = ran or self.lines[file].get(line, False)
 
-    def gaps(self) -> list[str]:
+    def gaps(self, searched: tuple[str, ...]) -> list[str]:
         """What of the patches the hunt says nothing about."""
         gaps = []
         for file, changed in self.changed.items():
-            if not file.startswith(SEARCHED):
+            if not file.startswith(searched):
                 gaps.append(f"The search does not look at {file}, which the patch changes.")
             elif missed := [str(line) for line in changed if self.lines.get(file, {}).get(line) is False]:
                 gaps.append(f"These lines of the patch never ran, in {file}: {', '.join(missed)}.")

@@ -1,4 +1,4 @@
-"""Searches a build for scheduler and cache defects, and has the real engine confirm them."""
+"""Searches a build for defects, and has the real vLLM confirm them."""
 
 import contextlib
 import math
@@ -7,11 +7,13 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from ..builds.build import Build
 from ..builds.patches import Patch
 from ..builds.sources import Amended, Source, label_of, name_of
-from ..errors import InputError
+from ..errors import InputError, unknown
 from ..execution.plan import Patched
 from ..inside.compat import CAN_BE_SEARCHED, at_least
+from ..inside.targets import targets
 from ..pool.cluster import refuse_local_build
 from ..pool.local import job_count
 from ..pool.pool import pool_for_a_search
@@ -22,10 +24,11 @@ from ..spec.rendering import command_line
 from ..spec.spec import Spec
 from ..system.ownership import remove_ours, write_ours
 from ..system.progress import progress, short
+from .causes import touches
 from .confirming import FIX, SCRIPT, Replay
 from .hunter import Hunter
 
-_PATCHES = "hunt-patches"
+_PATCHES, _ALL = "hunt-patches", "all"
 
 
 class Search(BaseModel, frozen=True):
@@ -33,6 +36,8 @@ class Search(BaseModel, frozen=True):
     seed: int = 0
     jobs: int | None = None
     ray: str | None = None
+    targets: tuple[str, ...] = ()
+    only: tuple[str, ...] = ()  # parts of the target that has an option for that
 
 
 def hunt(spec: Spec, search: Search, out: Path) -> Hunt:
@@ -44,27 +49,35 @@ def hunt(spec: Spec, search: Search, out: Path) -> Hunt:
     stock, patches = patched.source, patched.patches
     if not at_least(str(stock.version), CAN_BE_SEARCHED):
         raise InputError(f"hunt needs vLLM {CAN_BE_SEARCHED} or later, and this is {stock.version}.")
+    names = chosen_targets(search, patches)
     if search.ray:
         refuse_local_build(stock)
     out = take_alone(out)
     earlier = _earlier_folders(out)
     with contextlib.ExitStack() as stack:
         pool = stack.enter_context(pool_for_a_search(search.jobs, search.ray))
-        patched.stock()
-        for folder in earlier:
-            _remove_finding(folder)
+        _refuse_unknown_parts(search.only, names, patched.stock(), patches)
+        for folder, files in earlier.items():
+            _remove_finding(folder, files)
         source = _with_patches(stock, patches, out)
         replay = Replay(source, stock if patches else None, Spec(device=spec.device, trust=spec.trust), out, patches)
-        command = command_line("hunt", [], spec.but(vllm=name_of(stock)), **search.model_dump(exclude={"ray"}))
+        options = search.model_dump(include={"seconds", "seed", "jobs"}) | {"target": list(search.targets)}
+        options |= {targets()[name].option: list(search.only) for name in names if targets()[name].option}
         record = Hunt(
-            vllm=label_of(source), patches=[patch.name for patch in patches], command=command, seed=search.seed
+            vllm=label_of(source),
+            patches=[patch.name for patch in patches],
+            command=command_line("hunt", [], spec.but(vllm=name_of(stock)), **options),
+            seed=search.seed,
+            targets=names,
         )
         hunter = Hunter(record, replay)
-        progress.print(f"Searching vLLM {record.vllm} for {search.seconds:g} s, {pool.size} at a time")
+        progress.print(
+            f"Searching vLLM {record.vllm} ({', '.join(names)}) for {search.seconds:g} s, {pool.size} at a time"
+        )
         try:
-            hunter.search(pool.executor, pool.size, search.seconds)
+            hunter.search(pool.executor, pool.size, search.seconds, search.only)
             hunter.recognise(pool.executor)
-            stack.close()  # the warm parents' memory is needed for the real engines
+            stack.close()  # the warm parents' memory is needed for the replays
             replays = ThreadPoolExecutor(job_count(None, pool.size, device, all_tiny=True))
             stack.callback(replays.shutdown, wait=False, cancel_futures=True)
             stack.callback(replay.stop)
@@ -78,6 +91,26 @@ def hunt(spec: Spec, search: Search, out: Path) -> Hunt:
     return Hunt.load(out)
 
 
+def chosen_targets(search: Search, patches: list[Patch]) -> list[str]:
+    for name in search.targets:
+        if name not in (*targets(), _ALL):
+            raise unknown("target", name, [*targets(), _ALL])
+    asked = [name for name in targets() if {name, _ALL} & set(search.targets)]
+    with_parts = [name for name, target in targets().items() if target.option]
+    if search.only and asked and not set(with_parts) & set(asked):
+        raise InputError(f"--{targets()[with_parts[0]].option} needs --target {with_parts[0]}.")
+    touched = [name for name, target in targets().items() if any(touches(patch, target) for patch in patches)]
+    return asked or (with_parts if search.only else touched) or [next(iter(targets()))]
+
+
+def _refuse_unknown_parts(only: tuple[str, ...], names: list[str], build: Build, patches: list[Patch]) -> None:
+    for target in (targets()[name] for name in names if targets()[name].option):
+        parts = target.parts(build.read)
+        for part in only:
+            if part not in parts and not any(f'"{part}"'.encode() in patch.raw for patch in patches):
+                raise unknown(target.option, part, sorted(parts))
+
+
 def _with_patches(source: Source, patches: list[Patch], out: Path) -> Source:
     """The search reads the copies, so the user may go on editing."""
     remove_ours(out, _PATCHES)
@@ -87,18 +120,20 @@ def _with_patches(source: Source, patches: list[Patch], out: Path) -> Source:
     return source
 
 
-def _earlier_folders(out: Path) -> list[Path]:
+def _earlier_folders(out: Path) -> dict[Path, list[str]]:
+    """Each with the files that its script came with."""
     if (out / FILE).exists():
-        listed = {finding.folder for finding in Hunt.load(out).findings}
-        return [folder for folder in out.glob("finding-*") if folder.name in listed]
+        listed = {finding.folder: finding.files for finding in Hunt.load(out).findings}
+        return {folder: listed[folder.name] for folder in out.glob("finding-*") if folder.name in listed}
     for path in (out / PAGE, out / _PATCHES, *out.glob("finding-*")):
         if path.exists():
             raise InputError(f"{path} is not from an earlier hunt, and would be replaced. Choose another --out.")
-    return []
+    return {}
 
 
-def _remove_finding(folder: Path) -> None:
+def _remove_finding(folder: Path, files: list[str]) -> None:
     remove_result(folder)
-    remove_ours(folder, SCRIPT, FIX, "your-patches")
+    tops = {Path(file).parts[0] for file in files} & {path.name for path in folder.iterdir()}
+    remove_ours(folder, SCRIPT, FIX, "your-patches", *tops)
     with contextlib.suppress(OSError):
         folder.rmdir()

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from ..builds.build import Build
-from ..inside.hunt.drawing import SETTINGS
+from ..inside.targets import targets
 from ..report.cards import render
 from ..results.hunt import PAGE, Hunt
 from ..results.redact import redactor
@@ -14,18 +14,23 @@ from .covered import Covered
 
 def write_hunt(out: Path, hunt: Hunt, covered: Covered, build: Build) -> None:
     clean, shared = redactor(out), hunt.model_copy(deep=True)
-    shared.command, shared.caveats = clean(hunt.command), hunt.caveats + covered.gaps()
+    searched = [targets()[name] for name in hunt.targets]
+    shared.command, shared.caveats = (
+        clean(hunt.command),
+        hunt.caveats + covered.gaps(sum((target.code for target in searched), ())),
+    )
     shared.not_searched = list(map(clean, hunt.not_searched))
     for finding in shared.findings:
-        finding.detail = clean(finding.detail)
+        finding.detail, finding.command = clean(finding.detail), clean(finding.command)
     shared.save(out)
     page = render(
         "hunt.html",
         hunt=shared,
         has_page=lambda finding: (out / finding.folder / "report.html").exists(),
-        settings=[(name, values, hunt.tried.get(name, 0)) for name, (_, values) in SETTINGS.items()],
-        features=sorted((name, count) for name, count in hunt.tried.items() if name not in SETTINGS),
-        files=[_file(build, name, covered) for name in sorted(covered.lines, key=lambda name: "/sched/" not in name)],
+        targets=searched,
+        files=[
+            _file(build, name, covered) for name in sorted(covered.lines, key=lambda name: name not in covered.changed)
+        ],
     )
     write_ours(out, PAGE, page)
 

@@ -1,5 +1,6 @@
 """The work that a core or a Ray worker does for a hunt. It takes and gives plain data, and needs no shared disk."""
 
+import dataclasses
 import functools
 import tempfile
 from collections.abc import Callable
@@ -13,40 +14,28 @@ from ..builds.patches import Patch
 from ..builds.sources import Source, label_of, obtain
 from ..confining.confinement import Confinement, confinement_unless
 from ..errors import SetupError
-from ..inside.hunt.jobs import attempt, search, shrink_some
+from ..inside.hunt.jobs import Round, attempt, search, shrink_some
+from ..inside.hunt.target import Example, Gaps
 from ..runner.devices import Device
 from ..runner.job import Job
 from ..runner.run import run
-from .examples import Example
 
 _SECONDS_TO_SHRINK = 4
 _SECONDS_FOR_A_JOB = 600
 
 
 @dataclass(frozen=True)
-class Round:
-    """A part of the search. The same seed and state give the same workloads."""
-
-    trust: bool
-    focus: dict[str, list[int]]
-    seed: str
-    workloads: int
-    seconds: float
-    state: Any
-    examples: list[Example]  # found so far
-
-
-@dataclass(frozen=True)
 class Haul:
     examples: list[Example]
-    faults: int
-    workloads: int
+    faults: int  # cases that failed
+    on_stock: int  # of those, how many fail without the user's patches too
+    cases: int
     steps: int
     seconds: float
     cpu_seconds: float
     tried: dict[str, int]
-    failures: dict[str, str]  # of ours, by the kind of model that was not searched in full
-    lacking: list[str]  # the kinds of model that this build does not have
+    passed: dict[str, dict[str, int]]  # by row and column of the target's table
+    gaps: Gaps
     lines: list[tuple[str, list[int], bool]]  # stretches of each file, and whether they ran
     state: Any
 
@@ -57,48 +46,45 @@ def _confinement(trust: bool) -> Confinement | None:
     return confinement_unless(trust)
 
 
-def play_round(source: Source, stock_source: Source | None, plan: Round) -> Haul:
-    """There is a `stock_source` if the source has the user's patches."""
-    build = obtain(source).confined(_confinement(plan.trust))
-    found = in_build(build, search, plan.seed, plan.workloads, plan.seconds, plan.state, plan.focus)
-    faults = found.pop("faults")
-    if stock_source is None:
-        return Haul(_shrunk(build, faults, plan.examples), len(faults), **found)
-    # What stock has too must neither hide the patch's faults, nor use up their time.
-    stock = obtain(stock_source).confined(build.confinement)
-    on_stock = in_build(stock, attempt, [(*fault, None) for fault in faults]) if faults else []
-    new = [fault for fault, kind in zip(faults, on_stock, strict=True) if kind is None]
-    examples = _shrunk(build, new, [example for example in plan.examples if not example.on_stock])
-    if examples:
-        for example, kind in zip(examples, in_build(stock, attempt, [each.case for each in examples]), strict=True):
-            example.on_stock = kind == example.kind
-    old = [fault for fault, kind in zip(faults, on_stock, strict=True) if kind == fault[0]]
-    examples += _shrunk(stock, old, [example for example in plan.examples if example.on_stock], also_on=build)
-    return Haul(examples, len(faults), **found)
+def play_round(source: Source, stock_source: Source | None, plan: Round, known: list[Example], trust: bool) -> Haul:
+    """There is a `stock_source` if the source has the user's patches. Then only what stock gets right is shrunk."""
+    build = obtain(source).confined(_confinement(trust))
+    plan = dataclasses.replace(plan, known=[example.case for example in known])
+    found = in_build(build, search, dataclasses.asdict(plan))
+    faults, examples = found.pop("faults"), [Example(**each) for each in found.pop("examples")]
+    failed, on_stock = len(faults) + len(examples), 0
+    stock = obtain(stock_source).confined(build.confinement) if stock_source else None
+    if stock and faults:
+        kinds = in_build(stock, attempt, plan.target, [(kind, case, {}) for kind, case in faults])
+        faults = [fault for fault, kind in zip(faults, kinds, strict=True) if kind is None]
+        on_stock = len(kinds) - len(faults)
+    if faults:
+        causes = [(each.kind, each.case) for each in known if not (stock and each.on_stock)]
+        examples += [
+            Example(**each) for each in in_build(build, shrink_some, plan.target, faults, causes, _SECONDS_TO_SHRINK)
+        ]
+    if stock and examples:
+        for example, is_healthy in zip(examples, _healthy_in(stock, examples), strict=True):
+            example.on_stock = not is_healthy
+            on_stock += example.on_stock
+    return Haul(examples, failed, on_stock, **found | {"gaps": Gaps(**found["gaps"])})
 
 
 def cured_by(source: Source, fix: Patch, examples: list[Example], trust: bool) -> list[bool]:
-    """Whether the ledger finds each example healthy with the fix."""
-    build = apply_patches(obtain(source), [fix]).confined(_confinement(trust))
+    """Whether the search finds each example healthy with the fix."""
     try:
-        return [kind is None for kind in in_build(build, attempt, [example.case for example in examples])]
+        return _healthy_in(apply_patches(obtain(source), [fix]).confined(_confinement(trust)), examples)
     except SetupError:  # the fix applies, and is not for this build
         return [False] * len(examples)
 
 
-def _shrunk(build: Build, faults: list[Any], known: list[Example], also_on: Build | None = None) -> list[Example]:
-    if not faults:
-        return []
-    causes = [(example.kind, example.needs, len(example.workload.requests)) for example in known]
-    examples = [Example(**each) for each in in_build(build, shrink_some, faults, causes, _SECONDS_TO_SHRINK)]
-    if also_on is None or not examples:
-        return examples
-    kinds = in_build(also_on, attempt, [example.case for example in examples])
-    return [example for example, kind in zip(examples, kinds, strict=True) if kind == example.kind]
+def _healthy_in(build: Build, examples: list[Example]) -> list[bool]:
+    cases = [(example.kind, example.case, example.facts) for example in examples]
+    return [kind is None for kind in in_build(build, attempt, examples[0].target, cases)]
 
 
 def in_build(build: Build, function: Callable[..., Any], *arguments: Any) -> Any:
-    job = Job.of(function, *arguments, env={"VLLM_USE_V2_MODEL_RUNNER": "1"})  # the ledger follows that runner
+    job = Job.of(function, *arguments, env={"VLLM_USE_V2_MODEL_RUNNER": "1"})  # the one that new releases have
     with tempfile.TemporaryDirectory(prefix="vllm-workbook-") as scratch:
         ran = run(job, build, Device("cpu"), Path(scratch, "log"), _SECONDS_FOR_A_JOB)
     if ran.ending != "returned":

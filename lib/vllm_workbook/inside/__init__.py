@@ -10,11 +10,11 @@ from .engine.stepping import drive
 from .engine.tracer import trace_so_far
 from .engine.weightless import start_weightless
 from .events import precondition, record
-from .hunt.trials import Trials
 from .serving.clients import Stream, ask
 from .serving.parser import parse_command, parse_serve
 from .serving.server import ServerDied, serve
 from .serving.stress import reload_under_load
+from .targets.scheduler.trials import Trials
 
 __all__ = [
     "ServerDied",

@@ -100,6 +100,13 @@ def prefill_checkpoint(
     return offset, table[column] if offset else 0
 
 
+def flushes_before_zeroing() -> bool:
+    """Whether the model runner waits for a block's store before it zeroes the block for its next owner."""
+    from vllm.v1.worker.gpu.kv_connector import KVConnector
+
+    return hasattr(KVConnector, "handle_preemptions")
+
+
 def call_planner(config: Any, stages: list[dict[str, Any]], memory: list[int]) -> Any:
     """As this release's engine core calls it, wherever it lives."""
     from vllm.v1.core import single_type_kv_cache_manager as managers
@@ -120,6 +127,8 @@ _HOMES = {
     "FlexibleArgumentParser": ["vllm.utils.argparse_utils", "vllm.utils"],
     "make_arg_parser": [f"vllm.entrypoints.{folder}.cli_args" for folder in ("common", "launchers", "openai")],
     "cached_tokenizer_from_config": ["vllm.tokenizers.registry", "vllm.transformers_utils.tokenizer"],
+    "build_app": ["vllm.entrypoints.launchers.app", "vllm.entrypoints.openai.api_server"],
+    "init_app_state": ["vllm.entrypoints.launchers.api_server.app_state", "vllm.entrypoints.openai.api_server"],
     "ServeSubcommand": ["vllm.entrypoints.cli.serve"],
 }
 

@@ -22,6 +22,8 @@ class Part(enum.Enum):
     SMALL_QUEUES = "message queues for a small /dev/shm"
     HUNT = "the hunt"
     HUNT_CHECKPOINTS = "the hunt's hybrid models"
+    HUNT_FRONT_END = "the hunt's front end"
+    HUNT_CONNECTORS = "the hunt's connectors"
     CPU_ENGINES = "engines on CPU"
     INTERPRETER = "Triton's interpreter"
     ATTENTION = "attention on CPU"
@@ -134,6 +136,20 @@ FREE = _seam(Part.HUNT, _CACHE_MANAGER, "KVCacheManager.free", "self request ...
 FREEZE_HEAP = _seam(Part.HUNT, "vllm.utils.gc_utils", "freeze_gc_heap", "", since="0.28.0")
 # Only looked for. Without it, the search would quietly leave out the models with checkpoints.
 _seam(Part.HUNT_CHECKPOINTS, f"{_MAMBA}.short_conv", "ShortConv.get_cache_checkpoint_alignment", "self", since="0.35.0")
+CORE_CLIENT = _seam(
+    Part.HUNT_FRONT_END,
+    "vllm.v1.engine.core_client",
+    "EngineCoreClient.make_async_mp_client",
+    "vllm_config ...",
+    since="0.28.0",
+)
+BLOCK_ADDRESSES = _seam(
+    Part.HUNT_CONNECTORS,
+    "vllm.v1.kv_offload.pointer_utils",
+    "resolve_device_pointers",
+    "device_spec kv_caches",
+    since="0.35.0",
+)
 
 # Any engine on CPU
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from IPython.core.getipython import get_ipython
 
 from ..errors import InputError
-from ..inside.hunt.trials import broken_rule
+from ..inside.targets.scheduler.trials import broken_rule
 from ..results.result import ArmRecord
 from ..system.files import sha256_of
 from .cards import Card, show, table

@@ -1,1 +1,1 @@
-"""The search for new defects, as it runs in a build. Nothing here yields a verdict."""
+"""The part of a hunt that runs in a build, whatever its target."""

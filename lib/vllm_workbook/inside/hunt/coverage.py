@@ -1,18 +1,18 @@
-"""Records which lines of the scheduler and the cache managers a workload runs.
+"""Records which lines of some of vLLM's files a case runs.
 
 A tracer such as coverage.py's would halve the speed of the search. So their functions are compiled again, with one
 store into a byte array before each straight run of statements.
 """
 
 import ast
+import importlib
 import inspect
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
-_PACKAGE = "vllm.v1.core."
 _HITS = "__workbook_hits__"
 
 
@@ -27,14 +27,22 @@ class Coverage:
     """`hits` has a 1 for each of the `stretches` that ran since `clear`."""
 
     def __init__(self) -> None:
-        import vllm.v1.core.sched.async_scheduler  # noqa: F401 - vLLM imports it only when an engine starts
-
         self.stretches: list[Stretch] = []
         self.hits = bytearray()
-        for name in sorted(name for name in sys.modules if name.startswith(_PACKAGE)):
+        self._earlier = 0
+
+    def watch(self, packages: tuple[str, ...], files: Sequence[str]) -> None:
+        """Call it once. It takes the packages' modules that have been imported, and imports the files."""
+        import vllm
+
+        names = {name for name in sys.modules if name.startswith(packages)}
+        for file in files:
+            if file.endswith(".py") and Path(vllm.__path__[0]).parent.joinpath(file).exists():
+                name = file.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+                names.add(importlib.import_module(name).__name__)
+        for name in sorted(names):
             self._watch(sys.modules[name])
         self.hits += bytes(len(self.stretches))
-        self._earlier = 0
 
     def clear(self) -> None:
         self._earlier |= int.from_bytes(self.hits, "big")

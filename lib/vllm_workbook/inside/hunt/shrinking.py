@@ -1,89 +1,44 @@
-"""Makes a workload as small as it can be while it still shows its fault."""
+"""Makes a case as small as it can be while it still shows its fault."""
 
+import time
 from collections.abc import Callable, Iterator
-from typing import TypeVar
 
-from .drawing import suits
-from .models import MODELS
-from .workloads import ROOMY, Request, Reset, Workload
+from .faults import OUR_FAULT
+from .target import Case, Example, Target
 
-Piece = TypeVar("Piece", Request, Reset)
-Edits = Callable[[Workload], Iterator[Workload]]
-_AT_LEAST_ONE = ("length", "max_tokens")
+_SECONDS_FOR_A_CASE, _SECONDS_FOR_A_CONTROL = 20, 10
 
 
-def shrink(workload: Workload, still_fails: Callable[[Workload], bool], *kinds: Edits) -> Workload:
-    """Go through each kind of edit, until none leaves a workload that still fails."""
+def shrink(case: Case, still_fails: Callable[[Case], bool], smaller: Callable[[Case], Iterator[Case]]) -> Case:
+    """Go through the edits, until none leaves a case that still fails."""
     while True:
-        before = workload
-        for edits in kinds:
-            position, candidates = 0, list(edits(workload))
-            while position < len(candidates):
-                if still_fails(candidates[position]):  # go on from here, since the edits before it have just failed
-                    workload = candidates[position]
-                    candidates = list(edits(workload))
-                else:
-                    position += 1
-        if workload == before:
-            return workload
+        before, position, candidates = case, 0, list(smaller(case))
+        while position < len(candidates):
+            if still_fails(candidates[position]):  # go on from here, since the edits before it have just failed
+                case = candidates[position]
+                candidates = list(smaller(case))
+            else:
+                position += 1
+        if case == before:
+            return case
 
 
-def fewer_parts(workload: Workload) -> Iterator[Workload]:
-    """Each workload that lacks one request, reset or feature of this one's."""
-    requests, resets = workload.requests, workload.resets
-    for index in range(len(requests) if len(requests) > 1 else 0):
-        yield workload._replace(requests=requests[:index] + requests[index + 1 :])
-    for index in range(len(resets)):
-        yield workload._replace(resets=resets[:index] + resets[index + 1 :])
-    for index, request in enumerate(requests):
-        for name in Request._field_defaults:
-            if getattr(request, name):
-                yield workload._replace(requests=_changed(requests, index, name, 0))
+def example_of(target: Target[Case], kind: str, case: Case) -> Example | None:
+    """None if the fault does not come again."""
+    deadline = time.monotonic() + _SECONDS_FOR_A_CASE
 
+    def still_fails(candidate: Case) -> bool:
+        fault = target.play(candidate, kind) if time.monotonic() < deadline else None
+        return fault is not None and fault.kind != OUR_FAULT and target.is_like(kind, fault.kind)
 
-def plainer_engine(workload: Workload) -> Iterator[Workload]:
-    """Each workload that lacks one of this one's settings, or has a simpler model."""
-    if workload.spare_blocks < ROOMY:
-        yield workload._replace(spare_blocks=ROOMY)
-    if workload.acceptance:
-        yield workload._replace(acceptance=0)
-    if workload.one_adapter_name:
-        yield workload._replace(one_adapter_name=0)
-    for name in workload.settings:
-        plainer = workload._replace(settings={key: value for key, value in workload.settings.items() if key != name})
-        if _is_valid(plainer):
-            yield plainer
-    for model in list(MODELS)[: list(MODELS).index(workload.model)]:
-        is_related = model == "full" or set(MODELS[model].layers) <= set(MODELS[workload.model].layers)
-        if is_related and all(suits(name, model) for name in workload.settings):
-            yield workload._replace(model=model)
+    def is_healthy(candidate: Case) -> bool:
+        played = target.played
+        is_in_time = time.monotonic() < deadline + _SECONDS_FOR_A_CONTROL
+        return is_in_time and target.play(candidate, kind) is None and target.played > played
 
-
-def lower_numbers(workload: Workload) -> Iterator[Workload]:
-    requests, resets = workload.requests, workload.resets
-    if start := min([each.step for each in requests] + [each.step for each in resets]):
-        yield workload._replace(
-            requests=tuple(each._replace(step=each.step - start) for each in requests),
-            resets=tuple(each._replace(step=each.step - start) for each in resets),
-        )
-    for index, request in enumerate(requests):
-        for name, value in request._asdict().items():
-            for lower in _below(value, int(name in _AT_LEAST_ONE)):
-                yield workload._replace(requests=_changed(requests, index, name, lower))
-    for index, reset in enumerate(resets):
-        for name, value in reset._asdict().items():
-            for lower in _below(value, 0):
-                yield workload._replace(resets=_changed(resets, index, name, lower))
-
-
-def _is_valid(workload: Workload) -> bool:
-    fits = all(request.length < workload.setting("max_model_len") for request in workload.requests)
-    return fits and ("max_loras" in workload.settings or not any(request.adapter for request in workload.requests))
-
-
-def _changed(parts: tuple[Piece, ...], index: int, name: str, value: int) -> tuple[Piece, ...]:
-    return tuple(part._replace(**{name: value}) if at == index else part for at, part in enumerate(parts))
-
-
-def _below(value: int, least: int) -> list[int]:
-    return sorted({lower for lower in (least, value // 2, value - 16, value - 1) if least <= lower < value})
+    case = shrink(case, still_fails, target.smaller)
+    fault = target.play(case, kind)
+    if fault is None or fault.kind == OUR_FAULT:
+        return None
+    control = next(filter(is_healthy, target.controls(case)), None)
+    return Example(target.name, fault.kind, target.features(case), case, control, target.facts(case, control))

@@ -1,13 +1,13 @@
-"""Remembers the workloads that reached rare lines and rare states, so that the search can try their neighbours."""
+"""Remembers the cases that reached rare lines and rare states, so that the search can try their neighbours."""
 
 from collections import Counter
 from random import Random
 from typing import Any
 
-from .states import State
-from .workloads import Workload
+from .coverage import Coverage
+from .target import State, Target
 
-_RARE = 0.03  # of the workloads
+_RARE = 0.03  # of the cases
 _KEPT = 4  # for each goal
 _FAVOUR = 10  # how much more a state, or a line of the user's patch, counts than another line
 
@@ -15,26 +15,32 @@ _FAVOUR = 10  # how much more a state, or a line of the user's patch, counts tha
 class Steering:
     """A goal is the number of a stretch of lines, or a state. `saved` is from the last part of this search, if any."""
 
-    def __init__(self, stretches: int, patched: set[int], saved: Any = None) -> None:
+    def __init__(self, target: Target[Any], coverage: Coverage, focus: dict[str, list[int]], saved: Any) -> None:
         import numpy
 
-        self._patched = patched
+        self._target, self._hits = target, coverage.hits
+        stretches = dict(enumerate(coverage.stretches))
+        self._patched = {at for at, each in stretches.items() if set(each.lines) & set(focus.get(each.file, ()))}
+        # A patch may change only a constant, so any line of a file that is watched for its sake is a goal.
+        watched = tuple(package.replace(".", "/") for package in target.watched)
+        self._sought = self._patched | {at for at, each in stretches.items() if not each.file.startswith(watched)}
         self._seen = 0
-        self._line_counts = numpy.zeros(stretches, int)
+        self._line_counts = numpy.zeros(len(stretches), int)
         self._state_counts = Counter[State]()
-        self._kept: dict[int | State, list[Workload]] = {}
+        self._kept: dict[int | State, list[Any]] = {}
         if saved:
             self._seen = saved["seen"]
-            self._line_counts += saved["lines"]
+            self._line_counts += numpy.array(saved["lines"], int)
             self._state_counts.update({tuple(state): count for state, count in saved["states"]})
-            workloads = [Workload.from_json(each) for each in saved["workloads"]]
+            cases = [target.read(each) for each in saved["cases"]]
             for goal, places in saved["kept"]:
-                self._kept[goal if isinstance(goal, int) else tuple(goal)] = [workloads[at] for at in places]
+                self._kept[goal if isinstance(goal, int) else tuple(goal)] = [cases[at] for at in places]
 
-    def learn(self, rng: Random, workload: Workload, hits: bytearray, states: set[State], is_healthy: bool) -> None:
-        """Only healthy workloads are kept, or the search would find the same fault again and again."""
+    def learn(self, rng: Random, case: Any, is_healthy: bool) -> None:
+        """Only healthy cases are kept, or the search would find the same fault again and again."""
         import numpy
 
+        hits, states = self._hits, self._target.states
         reached = numpy.frombuffer(bytes(hits), numpy.uint8)
         self._seen += 1
         self._line_counts += reached
@@ -43,31 +49,33 @@ class Steering:
             return
         few = max(1, _RARE * self._seen)
         counts = numpy.where(reached, self._line_counts, self._seen + 1)
-        lines = {each for each in self._patched if hits[each]}
-        if counts.min() <= few:  # only the rarest, or a feature with many lines would take all the attention
+        lines = {each for each in self._sought if hits[each]}
+        if (
+            len(counts) and counts.min() <= few
+        ):  # only the rarest, or a feature with many lines would take all the attention
             lines.add(int(counts.argmin()))
         goals: list[int | State] = [*lines, *(state for state in states if self._state_counts[state] <= few)]
         for goal in goals:
             kept = self._kept.setdefault(goal, [])
             if len(kept) == _KEPT:
                 del kept[rng.randrange(_KEPT)]
-            kept.append(workload)
+            kept.append(case)
 
-    def choose(self, rng: Random) -> Workload | None:
-        """The rarer its goal, the likelier a workload is."""
+    def choose(self, rng: Random) -> Any | None:
+        """The rarer its goal, the likelier a case is."""
         if not self._kept:
             return None
         [goal] = rng.choices(list(self._kept), [*map(self._weight, self._kept)])
         return rng.choice(self._kept[goal])
 
     def save(self) -> dict[str, Any]:
-        workloads = {id(each): each for kept in self._kept.values() for each in kept}
-        places = {key: place for place, key in enumerate(workloads)}
+        cases = {id(each): each for kept in self._kept.values() for each in kept}
+        places = {key: place for place, key in enumerate(cases)}
         return {
             "seen": self._seen,
             "lines": self._line_counts.tolist(),
             "states": list(self._state_counts.items()),
-            "workloads": list(workloads.values()),
+            "cases": list(cases.values()),
             "kept": [[goal, [places[id(each)] for each in kept]] for goal, kept in self._kept.items()],
         }
 

@@ -1,83 +1,19 @@
 """Plays a workload on an engine core over the ledger, and says what went wrong."""
 
-import contextlib
 import functools
 import itertools
-import signal
-import traceback
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
-from ..engine.invariants import find_violations, rows_of
-from ..engine.progress import Progress
-from ..engine.tracer import trace_in_memory
-from ..replacing import is_ours
-from .engines import start
-from .ledger import Ledger, answer
-from .states import State, watch_releases
-from .workloads import OUR_FAULT, Fault, Request, Workload, turns_of
+from ...engine.invariants import find_violations, rows_of
+from ...engine.progress import Progress
+from ...engine.tracer import trace_in_memory
+from ...hunt.faults import Fault
+from .ledger import answer
+from .workloads import Request, Workload, turns_of
 
-_IDLE_STEPS = 12
 _FUTILE_STEPS = 300  # more than it takes to compute the longest request again, a token at a time
-_SECONDS = 5
-
-
-class Player:
-    """Counts the steps and the workloads that it has played. `states` are those of the last one."""
-
-    def __init__(self, after_start: Callable[[], None] = lambda: None) -> None:
-        self._after_start = after_start
-        self.steps = self.workloads = 0
-        self.states: set[State] = set()
-
-    def fault(self, workload: Workload, traced: bool = False) -> Fault | None:
-        """With `traced`, a workload that is otherwise right is also held to the trace's invariants."""
-        game, self.states = None, set()
-        try:
-            if core := start(workload):
-                self._after_start()
-                watch_releases(core.scheduler, self.states)
-                game = _Game(core, workload)
-                with _time_limit():
-                    game.play(traced)
-        except Fault as fault:
-            return fault.with_traceback(None)
-        except Exception as error:
-            return _crash(error)
-        finally:
-            if game:
-                self.workloads += 1
-                self.steps += game.steps
-        return None
-
-
-def _crash(error: Exception) -> Fault:
-    frames = traceback.extract_tb(error.__traceback__)
-    in_vllm = [frame for frame in frames if "/vllm/" in frame.filename]
-    if not in_vllm or is_ours(error) or _asks_more_of_the_ledger(error):
-        return Fault(OUR_FAULT, f"{type(error).__name__} in {frames[-1].name}: {error}"[:300])
-    return Fault(f"{type(error).__name__} in {in_vllm[-1].name}", (str(error) or in_vllm[-1].line or "")[:300])
-
-
-def _asks_more_of_the_ledger(error: Exception) -> bool:
-    """Python raises these in the caller's frame, which is vLLM's."""
-    if isinstance(error, AttributeError):
-        return isinstance(error.obj, Ledger) or error.obj is Ledger
-    return isinstance(error, TypeError) and str(error).startswith(tuple(f"{each.__name__}." for each in Ledger.__mro__))
-
-
-@contextlib.contextmanager
-def _time_limit() -> Iterator[None]:
-    def give_up(*_: Any) -> None:
-        raise Fault("endless step")
-
-    signal.signal(signal.SIGVTALRM, give_up)
-    signal.setitimer(signal.ITIMER_VIRTUAL, _SECONDS)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
 
 
 @functools.cache
@@ -88,9 +24,9 @@ def _sampling(max_tokens: int, stops: tuple[int, ...], skips_cache: bool) -> Any
     return SamplingParams(temperature=0, max_tokens=max_tokens, **options)
 
 
-class _Game:
-    def __init__(self, core: Any, workload: Workload) -> None:
-        self._core, self._workload = core, workload
+class Game:
+    def __init__(self, core: Any, workload: Workload, idle_steps: int) -> None:
+        self._core, self._workload, self._idle_steps = core, workload, idle_steps
         self._agenda: dict[int, list[Callable[[], object]]] = defaultdict(list)
         self._arrivals = itertools.count()
         self._right: dict[str, list[int]] = {}
@@ -173,8 +109,8 @@ class _Game:
                 or answered
             ):
                 last_progress = step
-            if not self._agenda and step - last_work > _IDLE_STEPS:
-                raise Fault("stall", f"nothing is scheduled, and request {min(scheduler.requests, default='')} waits")
+            if not self._agenda and step - last_work > self._idle_steps:
+                raise Fault("stall" if scheduler.has_unfinished_requests() or scheduler.requests else "never idle")
             if not self._agenda and step - last_progress > _FUTILE_STEPS:
                 raise Fault("livelock", "the same tokens are computed again and again")
 

@@ -1,14 +1,15 @@
 """The search on an engine that a scenario starts itself, for a release that is too old for the ledger."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from random import Random
 from typing import Any
 
-from ..engine.invariants import Row, by_step, find_violations, rows_of
-from ..engine.stepping import drive, scheduler_of
-from ..engine.tracer import trace_in_memory
+from ...engine.invariants import Row, by_step, find_violations, rows_of
+from ...engine.stepping import drive, scheduler_of
+from ...engine.tracer import trace_in_memory
+from ...hunt.shrinking import shrink
 from .drawing import draw_requests
-from .shrinking import fewer_parts, lower_numbers, shrink
+from .shrinking import fewer_parts, lower_numbers
 from .workloads import Request, Workload, text
 
 
@@ -77,13 +78,18 @@ class Trials:
             workload = engine._replace(requests=plain)
             # Shrinking alone can get stuck with more requests than it takes.
             if (smallest is None or len(plain) < len(smallest.requests)) and self._fails(workload):
-                smallest = shrink(workload, self._fails, fewer_parts, lower_numbers)
+                smallest = shrink(workload, self._fails, _smaller)
         if smallest is None:
             return None
         return str(self.fault(_for_drive(smallest))), _for_drive(smallest)
 
     def _fails(self, workload: Workload) -> bool:
         return self.fault(_for_drive(workload)) is not None
+
+
+def _smaller(workload: Workload) -> Iterator[Workload]:
+    yield from fewer_parts(workload)
+    yield from lower_numbers(workload)
 
 
 def _for_drive(workload: Workload) -> list[dict[str, Any]]:

@@ -74,7 +74,7 @@ def draw_requests(rng: Random, engine: Workload) -> Workload:
     requests: list[Request] = []
     for _ in range(rng.randint(1, rng.choice([3, 6, 9]))):
         if requests and rng.random() < 0.35:
-            request = _sequel(rng, engine, rng.choice(requests))
+            request = sequel(rng, engine, rng.choice(requests))
         else:
             request = Request(rng.randint(0, span), rng.randrange(texts), _length(rng, engine), _max_tokens(rng))
         requests.append(_with_features(rng, engine, request, features))
@@ -108,7 +108,7 @@ def vary(rng: Random, workload: Workload) -> Workload:
         elif change == "priority":
             requests[index] = _with_features(rng, workload, request, set())
         elif change == "sequel" and len(requests) < _MOST_REQUESTS:
-            requests.append(_with_features(rng, workload, _sequel(rng, workload, request), set()))
+            requests.append(_with_features(rng, workload, sequel(rng, workload, request), set()))
         elif change == "drop" and len(requests) > 1:
             del requests[index]
         elif change == "features":
@@ -134,7 +134,7 @@ def _max_tokens(rng: Random) -> int:
     return rng.randint(1, rng.choice([2, 4, 8, 24]))
 
 
-def _sequel(rng: Random, engine: Workload, earlier: Request) -> Request:
+def sequel(rng: Random, engine: Workload, earlier: Request) -> Request:
     """The same prompt again, one that shares its start, or the next turn of its conversation."""
     step = earlier.step + rng.choice([0, 1, rng.randint(0, 20)])
     again = Request(step, earlier.text, earlier.length, _max_tokens(rng))

@@ -22,28 +22,33 @@ def hunt(
     vllm: str,
     *,
     patches: Sequence[str | Path] = (),
+    targets: str | Sequence[str] = (),
+    parsers: str | Sequence[str] = (),
     seconds: float = 60,
     seed: int = 0,
     jobs: int | None = None,
     device: str = "auto",
     out: str | Path = "hunt",
 ) -> Hunted:
-    """Search a build for scheduler and cache defects. Interrupting the kernel keeps what was found.
+    """Search a build for defects. Interrupting the kernel keeps what was found.
 
     Args:
         vllm: A release from "0.28.0" on, "latest", a checkout, or the path of an interpreter.
-        patches: Files with a change of yours. Each finding then says whether stock has it too.
+        patches: Files with a change of yours. Only what stock gets right is then a finding.
+        targets: "scheduler", "connectors", "front-end" or "all". By default the first, or those that a patch touches.
+        parsers: Only the front end's set-ups that use these tool or reasoning parsers.
         seconds: How long each core searches.
-        seed: Another seed tries other workloads.
+        seed: Another seed tries other cases.
         jobs: How many cores search. By default, all.
-        device: Where the real engine confirms the findings: "auto", "cpu" or "cuda".
+        device: Where the real vLLM confirms the findings: "auto", "cpu" or "cuda".
         out: The folder for hunt.html and the findings' notebooks.
 
     Returns:
         What shows as a table. It has `findings`, with the fields of hunt.json, `workloads` and `folder`.
     """
     folder = Path(out).expanduser()
-    spec, search = Spec.of(vllm=vllm, patches=patches, device=device), {"seconds": seconds, "seed": seed, "jobs": jobs}
+    spec = Spec.of(vllm=vllm, patches=patches, device=device)
+    search = {"seconds": seconds, "seed": seed, "jobs": jobs, "targets": _names(targets), "only": _names(parsers)}
     call_apart("hunting.hunt:hunt", spec, search, folder, tell=print)  # a kernel's threads make it unsafe to fork
     record = Hunt.load(folder)
     rows = [
@@ -60,3 +65,7 @@ def hunt(
     shown += map(cards.note, record.caveats + record.not_searched)
     card = cards.joined([*shown, cards.link("Open", os.path.relpath(folder / PAGE))])
     return Hunted(card.text, card.html, record.findings, record.workloads, folder)
+
+
+def _names(given: str | Sequence[str]) -> list[str]:
+    return [given] if isinstance(given, str) else list(given)

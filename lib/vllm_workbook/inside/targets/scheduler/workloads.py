@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 VOCABULARY = 512
 ROOMY = 60  # spare blocks that no workload can fill
-OUR_FAULT = "ledger error"  # the kind of a fault that is the workbook's, and so is never a finding
 DEFAULTS: dict[str, Any] = {
     "max_model_len": 96,
     "block_size": 16,
@@ -62,14 +61,6 @@ class Workload(NamedTuple):
         read = cls(*fields)
         requests = tuple(Request(*each) for each in read.requests)
         return read._replace(requests=requests, resets=tuple(Reset(*each) for each in read.resets))
-
-
-class Fault(Exception):
-    """What went wrong. Its `kind` holds no numbers, so that it stays the same while a workload shrinks."""
-
-    def __init__(self, kind: str, detail: str = "") -> None:
-        super().__init__(kind, detail)
-        self.kind, self.detail = kind, detail
 
 
 class Turn(NamedTuple):

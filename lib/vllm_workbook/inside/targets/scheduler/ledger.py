@@ -9,10 +9,11 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
 
-from ..compat import describe_layer, prefill_checkpoint
-from ..engine.weightless import NoWorkers, runner_output
+from ...compat import describe_layer, prefill_checkpoint
+from ...engine.weightless import NoWorkers, runner_output
+from ...hunt.faults import Fault
 from .models import Model
-from .workloads import VOCABULARY, Fault, is_accepted
+from .workloads import VOCABULARY, Workload, is_accepted
 
 Plane = list[list[Any]]  # the slots of each block
 
@@ -96,7 +97,7 @@ class Ledger(NoWorkers):
     def initialize_from_config(self, plans: list[Any]) -> None:
         self._plan = plans[0]
 
-    def begin(self, acceptance: int) -> None:
+    def begin(self, workload: Workload) -> None:
         """Start with no request, and nothing in memory."""
         groups = self._plan.kv_cache_groups
         # Groups share their memory, and the layers of one group do not.
@@ -107,7 +108,7 @@ class Ledger(NoWorkers):
             for number, group in enumerate(groups)
             for place, name in enumerate(group.layer_names)
         ]
-        self._acceptance = acceptance
+        self._acceptance = workload.acceptance
         self._rows: dict[str, _Row] = {}
         self.busy_steps = 0
 

@@ -3,10 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from ..replacing import replace
-from ..seams import FREE
-
-State = tuple[int, ...]
+from ...hunt.target import State
+from ...replacing import replace
+from ...seams import FREE
 
 
 def watch_releases(scheduler: Any, states: set[State]) -> None:

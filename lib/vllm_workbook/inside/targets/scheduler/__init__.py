@@ -1,0 +1,5 @@
+"""The scheduler and the cache managers."""
+
+from .target import Scheduler
+
+TARGET = Scheduler()
