@@ -27,10 +27,12 @@ Verdicts = dict[tuple[str, str], str]
 def map_table() -> str:
     verdicts, fixes = measured_verdicts(), measured_verdicts(FIXES)
     rows = [["Defect", *HEADINGS.values(), f"Our patch on {NEWEST}"], ["---"] * (len(HEADINGS) + 2)]
+    alike: dict[tuple[str, ...], list[str]] = {}
     for name in measured_defects():
         fix = fixes.get((name, NEWEST))
         words = "" if fix is None else "cures it" if fix == "fix-confirmed" else "**needs a rebase**"
-        rows.append([f"`{name}`", *(ranges(name, verdict, verdicts) for verdict in HEADINGS), words])
+        alike.setdefault((*(ranges(name, verdict, verdicts) for verdict in HEADINGS), words), []).append(f"`{name}`")
+    rows += [[", ".join(names), *cells] for cells, names in alike.items()]
     return "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
 

@@ -24,6 +24,7 @@ def hunted(folder):
         (["--vllm", "0.36.0", "--jobs", "0"], "--jobs"),
         (["--vllm", "0.36.0", "--patch", "absent.diff"], "absent.diff"),
         (["--vllm", "0.36.0+absent.diff"], "no patch absent.diff"),
+        (["--vllm", "0.36.0", "--target", "parsers"], "front-end"),
         (["--vllm", "0.36.0", "--ray", "local"], "HOST:PORT"),
     ],
 )
@@ -40,10 +41,35 @@ def test_a_file_of_the_users_is_not_replaced(tmp_path, name):
 
 
 @pytest.mark.build
+def test_a_parser_that_vllm_lacks_is_refused_with_the_nearest_name(tmp_path):
+    done = workbook("hunt", "--vllm", "0.36.0", "--parser", "hermez", cwd=tmp_path)
+    assert (done.returncode, "hermes" in done.stderr) == (2, True), done.stderr
+
+
+@pytest.mark.build
+def test_a_target_that_the_build_is_too_old_for_exits_125(tmp_path):
+    done = workbook("hunt", "--vllm", "0.30.0", "--target", "connectors", cwd=tmp_path)
+    assert (done.returncode, "0.35.0 or later" in done.stderr) == (125, True), done.stderr
+
+
+@pytest.mark.build
 def test_the_shortest_hunt_says_what_it_covered(tmp_path):
     file = build_of("0.36.0").package / "v1/core/sched/scheduler.py"
     (tmp_path / "a.diff").write_text(edit(file, "load_kv_async &= num_external", "load_kv_async &= 0 + num_external"))
-    done = workbook("hunt", "--vllm", "0.36.0", "--patch", "a.diff", "--seconds", 1e-6, "--jobs", 1, cwd=tmp_path)
+    done = workbook(
+        "hunt",
+        "--vllm",
+        "0.36.0",
+        "--patch",
+        "a.diff",
+        "--target",
+        "scheduler",
+        "--seconds",
+        1e-6,
+        "--jobs",
+        1,
+        cwd=tmp_path,
+    )
     assert done.returncode == 0, done.stderr
     assert (hunted(tmp_path)["workloads"], hunted(tmp_path)["findings"]) == (1, [])
     page = (tmp_path / "out/hunt.html").read_text()
@@ -79,14 +105,12 @@ def test_a_planted_leak_is_confirmed_and_blamed_on_the_patch(tmp_path):
 
 @pytest.mark.build
 @pytest.mark.full
-def test_a_harmless_patch_exits_0_and_stocks_findings_are_marked(tmp_path):
+def test_a_harmless_patch_exits_0_and_stocks_faults_are_only_counted(tmp_path):
     file = build_of("0.36.0").package / POOL
     (tmp_path / "same.diff").write_text(edit(file, RELEASE, RELEASE.replace("-= 1", "+= -1")))
     done = workbook("hunt", "--vllm", "0.36.0", "--patch", "same.diff", "--seconds", 10, cwd=tmp_path)
-    findings = hunted(tmp_path)["findings"]
     assert done.returncode == 0, done.stderr
-    assert any(each["confirmed"] and each["known"] for each in findings)
-    assert all(each["on_stock"] for each in findings)
+    assert hunted(tmp_path)["findings"] == [] and hunted(tmp_path)["stocks_faults"] > 0
 
 
 @pytest.mark.build

@@ -1,13 +1,25 @@
-"""Small workloads for the tests of `hunt`."""
+"""Small examples for the tests of `hunt`."""
 
-from vllm_workbook.hunting.examples import Example
-from vllm_workbook.inside.hunt.causes import needs_of
-from vllm_workbook.inside.hunt.engines import engine_arguments
-from vllm_workbook.inside.hunt.workloads import ROOMY, Request, Workload
+import json
+
+from vllm_workbook.inside.hunt.target import Example
+from vllm_workbook.inside.targets import targets
+from vllm_workbook.inside.targets.front_end.exchanges import exchange_of
+from vllm_workbook.inside.targets.scheduler.workloads import ROOMY, Request, Workload
 
 PLAIN = Workload("full", {}, ROOMY, (Request(0, 0, 20, 3),))
 
 
 def example(kind="wrong slot", workload=PLAIN, **fields):
-    facts = {"detail": "", "needs": needs_of(workload), "control": workload, "smallest_pool": 7}
-    return Example(kind=kind, workload=workload, engine_arguments=engine_arguments(workload), **facts | fields)
+    name = "connectors" if "connector" in workload.settings else "scheduler"
+    needs, facts = targets()[name].features(workload), {"smallest_pool": 7}
+    return Example(name, kind, needs, workload, facts=facts, **{"control": workload} | fields)
+
+
+def turn_example(turn, kind="text", parser="a", control=None):
+    def played(case, got):
+        path, body, thought, answer, _, expected, _ = exchange_of(case)
+        return json.loads(json.dumps([path, body, thought + answer, expected, got, ""]))
+
+    facts = {"parser": parser, "trigger": played(turn, {"text": "x"}), "control": control and played(control, {})}
+    return Example("front-end", kind, list(turn.features), turn, control, facts | {"pieces": None})

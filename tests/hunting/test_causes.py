@@ -1,7 +1,9 @@
 import pytest
 
-from tests.hunting.examples import PLAIN, example
+from tests.hunting.examples import PLAIN, example, turn_example
 from vllm_workbook.hunting.causes import by_cause
+from vllm_workbook.inside.targets import targets
+from vllm_workbook.inside.targets.front_end.features import Turn
 
 HYBRID = PLAIN._replace(model="hybrid", settings={"drafts": 1})
 [REQUEST] = PLAIN.requests
@@ -25,20 +27,23 @@ def test_how_many_causes(first, second, causes):
     assert len(by_cause([first, second])) == len(by_cause([second, first])) == causes
 
 
-def test_a_workload_that_stock_gets_right_is_never_filed_under_stock():
-    moved = example("wrong state", HYBRID._replace(settings={"drafts": 2}), on_stock=False)
-    for known in (None, "a"):
-        [[new], [old]] = by_cause([moved, example("wrong state", HYBRID, cured_by=known)])
-        assert (new.on_stock, old.on_stock) == (False, True)
+def test_the_smallest_example_leads_and_known_causes_come_last():
+    known, small, large = example("leak", cured_by="a"), example("stall", HYBRID), example("stall", ABORTED)
+    assert by_cause([known, large, small]) == [[small, large], [known]]
 
 
-def test_the_smallest_example_leads_and_what_stock_lacks_comes_first():
-    new, small, large = example("leak", on_stock=False), example("stall", HYBRID), example("stall", ABORTED)
-    assert by_cause([large, small, new]) == [[new], [small, large]]
+def test_what_breaks_many_parsers_through_shared_code_is_one_cause():
+    def turn(family, parser, *features, kind="text"):
+        return turn_example(Turn(family, ("tools", "call", *features), 1), kind, parser)
+
+    stops = [turn("hermes", "a", "unused stop string"), turn("xlam", "b", "unused stop string", kind="calls")]
+    own = [turn("hermes", "a", "value tab"), turn("longcat", "a", "value tab"), turn("xlam", "b", "value tab")]
+    assert sorted(map(len, by_cause(stops + own))) == [1, 2, 2]
 
 
 def test_a_finding_is_one_sentence():
-    assert example("stall", SESSION).sentence == (
+    sentence = targets()["scheduler"].sentence
+    assert sentence(example("stall", SESSION)) == (
         "With a hybrid model, draft tokens and a streaming-input session, a request waits for ever."
     )
-    assert example("KeyError in free").sentence == "With ordinary requests, the engine raises KeyError in free."
+    assert sentence(example("KeyError in free")) == "With ordinary requests, the engine raises KeyError in free."

@@ -1,11 +1,14 @@
 """Only the same fault on the real engine, with a healthy control, confirms a finding."""
 
+from pathlib import Path
+
 import pytest
 
-from tests.hunting.examples import example
+from tests.hunting.examples import example, turn_example
 from vllm_workbook.builds.sources import find
 from vllm_workbook.hunting.confirming import Replay, judge_replay
-from vllm_workbook.inside.hunt.workloads import ROOMY, Request, Workload
+from vllm_workbook.inside.targets.front_end.features import Turn
+from vllm_workbook.inside.targets.scheduler.workloads import ROOMY, Request, Workload
 from vllm_workbook.results.failures import Failure, Frame
 from vllm_workbook.results.hunt import Finding
 from vllm_workbook.results.result import ArmRecord, Result
@@ -21,16 +24,27 @@ def crash(function, file="vllm/v1/core/sched/scheduler.py"):
     return "vllm-exception", Failure(type="KeyError", message="", frames=[frame])
 
 
-def judged(found, verdict, how, device="cpu", breaks=False):
+def judged(found, verdict, how, device="cpu", breaks=False, log=None):
     cause, failure = how
     outcome = {"not-reproduced": "healthy", "inconclusive": "could-not-run"}.get(verdict, "symptom")
-    arm = ArmRecord(role="stock", label="", outcome=outcome, detail="", cause=cause, failure=failure, device=device)
+    arm = ArmRecord(
+        role="stock",
+        label="",
+        outcome=outcome,
+        detail="",
+        cause=cause,
+        failure=failure,
+        device=device,
+        log=log.name if log else "",
+    )
     finding = Finding(kind=found.kind, on_stock=found.on_stock, folder="", sentence="", detail="")
     arms = [arm]
     if breaks:
         arms = [arm.model_copy(update={"outcome": "healthy"}), arm.model_copy(update={"role": "fixed"})]
     cause = cause if verdict == "inconclusive" else ""
-    judge_replay(found, Result(defect="check", verdict=verdict, cause=cause, arms=arms), finding)
+    judge_replay(
+        found, Result(defect="check", verdict=verdict, cause=cause, arms=arms), log.parent if log else Path(), finding
+    )
     return finding
 
 
@@ -75,6 +89,13 @@ def test_it_is_known_only_if_the_fix_cures_the_real_engine(verdict, known):
 def test_the_patch_is_blamed_only_if_the_real_stock_is_healthy(blamed):
     finding = judged(example(on_stock=False), "fix-failed", WRONG, breaks=blamed)
     assert (finding.confirmed, finding.on_stock) == (blamed, not blamed)
+
+
+@pytest.mark.parametrize(("got", "confirmed"), [("{'text': 'x'}", True), ("{'text': 'y'}", False)])
+def test_a_server_must_give_the_very_answer_that_was_predicted(tmp_path, got, confirmed):
+    (log := tmp_path / "log").write_text(f"AssertionError: the client got {got}, and should get more")
+    found = turn_example(Turn("hermes", ("text",), 1), control=Turn("hermes", ("text",), 0))
+    assert judged(found, "reproduced", check("the client got"), log=log).confirmed == confirmed
 
 
 @pytest.mark.build

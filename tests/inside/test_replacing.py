@@ -100,18 +100,28 @@ _SETTINGS = {  # of one engine or model
         *("arguments.quantization", "arguments.served_model_name"),
     },
     "models/pets.py": {"tokenizer.pre_tokenizer"},
+    "models/reciting.py": {"tokenizer.decoder"},
     "models/untrained.py": {"config.initializer_range"},
 }
 _STATE = {  # of one object that a replacement or the hunt is making
     "cpu/interpreter.py": {"executor.grid", "result.handle.data", "vars(block).update", "vars(tensor).update"},
     "engine/tracer.py": {"known.blocks", "known.preemptions", "known.table", "scheduler._workbook_tracer"},
     "engine/weightless.py": {"core.model_executor.requests"},
-    "hunt/engines.py": {
+    "targets/scheduler/engines.py": {
         *("config.cache_config", "config.cache_config.num_gpu_blocks_override", "core.batch_queue"),
         *("core.scheduler", "core.step_fn", "scheduler.make_another"),
     },
-    "hunt/jobs.py": {"player.workloads"},
-    "hunt/ledger.py": {"row.accepted", "row.column", "row.computed"},
+    "targets/connectors/tier.py": {
+        *("half.worker", "half._kv_caches", "self._connector.worker_handler._backend"),
+        "output.result().kv_connector_output",
+    },
+    "targets/connectors/late_copies.py": {
+        *("half.worker", "connector.worker_handler._backend", "connector.bind_connector_metadata"),
+    },
+    "targets/front_end/server.py": {"self._app.state", "self.core.constraint", "self.core.is_unread"}
+    | {"arguments.disable_log_stats"},
+    "targets/front_end/playing.py": {"core.step", "core.reply"},
+    "targets/scheduler/ledger.py": {"row.accepted", "row.column", "row.computed"},
     "order.py": {"vars(self).update"},
     "serving/stress.py": {"history[-2].end"},
 }

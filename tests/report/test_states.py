@@ -12,9 +12,10 @@ from tests.results.test_stored_results import STORED
 from vllm_workbook.campaigns.auditing.findings import Audit, DefectFinding, PatchFinding
 from vllm_workbook.campaigns.auditing.page import write_audit
 from vllm_workbook.catalogue.entries import defects
+from vllm_workbook.inside.targets import targets
 from vllm_workbook.report.cards import COLOURS, render
 from vllm_workbook.report.page import page_html
-from vllm_workbook.results.hunt import NOT_REPLAYED, Finding, Hunt
+from vllm_workbook.results.hunt import NOT_REPLAYED, Cell, Finding, Hunt
 from vllm_workbook.results.result import ArmRecord, Result
 
 HAS, HEALTHY = "reproduced", "not-reproduced"
@@ -148,8 +149,8 @@ def test_each_patch_of_an_audit_opens_with_what_to_do(facts, action, tmp_path):
     ("facts", "finished", "headline", "words"),
     [
         ({"confirmed": True, "on_stock": False}, True, "1 finding is confirmed and new", "Your patch breaks these"),
-        ({"confirmed": True}, True, "No finding is confirmed and new", "on the real engine without your patch"),
-        ({"on_stock": False}, True, "No finding is confirmed and new", "On the ledger, it fails only with your patch"),
+        ({}, True, "No finding is confirmed and new", "In the search, it fails without your patch too"),
+        ({"on_stock": False}, True, "No finding is confirmed and new", "In the search, it fails only with your patch"),
         (
             {"on_stock": False, "is_judged": False},
             True,
@@ -167,5 +168,22 @@ def test_each_patch_of_an_audit_opens_with_what_to_do(facts, action, tmp_path):
 def test_each_finding_of_a_hunt(facts, finished, headline, words):
     finding = Finding(**{"kind": "stall", "folder": "f", "sentence": "", "detail": ""} | facts)
     hunt = Hunt(vllm="0.36.0", patches=["my.diff"], command="", seed=0, finished=finished, findings=[finding])
-    text = read(render("hunt.html", hunt=hunt, has_page=lambda _: True, settings=[], features=[], files=[]))
+    text = read(render("hunt.html", hunt=hunt, has_page=lambda _: True, targets=[], files=[]))
     assert text.startswith(headline) and words in text
+
+
+@pytest.mark.parametrize(
+    ("cell", "facts", "shown"),
+    [
+        (Cell(passed=3), {}, ">✓<"),
+        (Cell(passed=3, failed=1), {}, ">✗<"),
+        (Cell(passed=3, failed=1, findings=["f"]), {"confirmed": True, "row": "mine"}, "<b>1</b></a>"),
+        (Cell(failed=1, findings=["f"]), {"confirmed": True, "row": "another"}, '">1</a>'),
+        (Cell(failed=1, findings=["f"]), {"row": "mine"}, ">1?</a>"),
+    ],
+)
+def test_each_cell_of_a_hunts_table(cell, facts, shown):
+    finding = Finding(target="front-end", kind="text", folder="f", sentence="", detail="", **facts)
+    hunt = Hunt(vllm="0.36.0", command="", seed=0, findings=[finding], tables={"front-end": {"mine": {"text": cell}}})
+    page = render("hunt.html", hunt=hunt, has_page=lambda _: True, targets=[targets()["front-end"]], files=[])
+    assert shown in page.partition("<th>mine</th>")[2].partition("</td>")[0] + "<"

@@ -1,1 +1,1 @@
-"""`hunt`: search on the ledger, group what fails by cause, and let the real engine confirm it."""
+"""`hunt`: search each target, group what fails by cause, and let the real vLLM confirm it."""

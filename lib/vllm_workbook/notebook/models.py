@@ -17,8 +17,9 @@ from ..inside.miniature.shrinking import shrink
 from ..inside.models.counting import PROMPT_TOKENS, build_counting_model
 from ..inside.models.majority import build_majority_model
 from ..inside.models.pets import build_adapters, build_pet_model
+from ..inside.models.reciting import build_reciting_model
 from ..inside.models.reference import write_reference
-from ..inside.models.untrained import build_untrained_model
+from ..inside.models.untrained import build_untrained_model, build_window_model
 from ..results.scenario import Recipe
 from ..runner.devices import Device
 from ..runner.job import Engine, Job
@@ -99,12 +100,17 @@ class Models:
             name: "tiny", "upstream" (the model of the report), a Hugging Face Hub id or a folder.
                 Put "miniature:" before an id or a folder for a small model of that architecture.
             requests: Every request that an arm will send.
-            tiny: Which tiny model to make: "llama", "lfm2", "lfm2-deep", "lfm2-random", "gemma4" or "majority".
+            tiny: Which tiny model to make: "llama", "lfm2", "lfm2-deep", "lfm2-random", "gemma4", "window"
+                or "majority".
 
         Returns:
             A model with a `path` for the engine, and `answers(requests)` for `expect`.
         """
-        untrained = {"majority": build_majority_model, "lfm2-random": build_untrained_model}
+        untrained = {
+            "majority": build_majority_model,
+            "lfm2-random": build_untrained_model,
+            "window": build_window_model,
+        }
         recipe: Any = [untrained[tiny]] if tiny in untrained else [build_counting_model, tiny, list(requests)]
         folder = self._chosen(name) or self._built(*recipe)
         self._note("Model", f"tiny {tiny}" if name == "tiny" else name, [folder])
@@ -135,6 +141,21 @@ class Models:
             paths = [made / word for word in words]
         self._note("Adapters" if len(paths) < 4 else f"{len(paths)} adapters", label, paths)
         return str(folder), [str(path) for path in paths]
+
+    def reciting(self, pieces: Sequence[str], *, after: str) -> str:
+        """The folder of a tiny model that gives one answer to every chat.
+
+        Args:
+            pieces: The answer's tokens. There may be up to 60, and no two may be the same.
+            after: One more token, with which its chat template ends.
+        """
+        if len({after, *pieces}) != len(pieces) + 1 or len(pieces) > 60:
+            raise InputError(
+                "A reciting model takes up to 60 pieces, which must differ from each other and from `after`."
+            )
+        folder = self._built(build_reciting_model, after, list(pieces))
+        self._note("Model", "tiny reciting llama", [folder])
+        return str(folder)
 
     def _chosen(self, name: str) -> Path | None:
         folder = chosen_model(name, self._defect)

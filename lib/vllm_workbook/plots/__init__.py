@@ -9,7 +9,20 @@ from .timeline import timeline
 adapters = module_of("lora-same-name", "adapters_plot").adapters
 blocks = module_of("priority-preemption", "blocks_plot").blocks
 cache_groups = module_of("pp-hybrid-kv", "cache_groups_plot").cache_groups
+lag = module_of("unused-stop-string", "lag_plot").lag
 progress = module_of("pool-minimum", "progress_plot").progress
 responses = module_of("lora-reload-server", "responses_plot").responses
+waiting = module_of("offload-window-deadlock", "waiting_plot").waiting
 
-__all__ = ["adapters", "blocks", "cache_groups", "cache_hits", "pool", "progress", "responses", "timeline"]
+__all__ = [
+    "adapters",
+    "blocks",
+    "cache_groups",
+    "cache_hits",
+    "lag",
+    "pool",
+    "progress",
+    "responses",
+    "timeline",
+    "waiting",
+]

@@ -27,6 +27,7 @@ _HOMES = (
     "vllm.v1.simple_kv_offload",
 )
 _ABOUT_CONNECTORS = re.compile(r"connector|external|load_kv|remote_kv|kv_transfer|recving", re.IGNORECASE)
+_RUNNERS_ORDER = "vllm/v1/worker/gpu/kv_connector.py"  # the ledger does not run it, but follows it
 _ALL_SETTINGS = SETTINGS[SIMPLE] | SETTINGS[CHUNKED]
 _INCIDENTAL = ("a reset of the prefix cache", "a small tier", "offloaded answers", "ARC eviction", "async scheduling")
 
@@ -65,7 +66,7 @@ class Connectors(Scheduler):
         "It never tries other connectors, a tier on disk, or the code that does the copying."
     )
     since = "0.35.0"
-    code = (*(home.replace(".", "/") for home in _HOMES), *Scheduler.code)
+    code = (*(home.replace(".", "/") for home in _HOMES), *Scheduler.code, _RUNNERS_ORDER)
     watched = (*_HOMES, *Scheduler.watched)
     is_default = False
     engines = TieredEngines()

@@ -7,12 +7,13 @@ import pytest
 from tests.support import build_of, edit, slowly, workbook
 from vllm_workbook.builds.sources import find
 from vllm_workbook.hunting.causes import fixes_for
-from vllm_workbook.hunting.rounds import Round, in_build, play_round
-from vllm_workbook.inside.hunt.drawing import SETTINGS, draw_engine, draw_requests, vary
-from vllm_workbook.inside.hunt.jobs import attempt
-from vllm_workbook.inside.hunt.models import MODELS
-from vllm_workbook.inside.hunt.shrinking import fewer_parts, lower_numbers, plainer_engine, shrink
-from vllm_workbook.inside.hunt.workloads import ROOMY, Request, Reset, Workload, turns_of
+from vllm_workbook.hunting.rounds import in_build, play_round
+from vllm_workbook.inside.hunt.jobs import Round, attempt
+from vllm_workbook.inside.hunt.shrinking import shrink
+from vllm_workbook.inside.targets import targets
+from vllm_workbook.inside.targets.scheduler.drawing import SETTINGS, draw_engine, draw_requests, vary
+from vllm_workbook.inside.targets.scheduler.models import MODELS
+from vllm_workbook.inside.targets.scheduler.workloads import ROOMY, Request, Reset, Workload, turns_of
 from vllm_workbook.results.hunt import Hunt
 
 
@@ -37,7 +38,7 @@ def test_shrinking_leaves_only_what_the_fault_needs():
         return "async_scheduling" in workload.settings and any(each.length > 20 for each in workload.requests)
 
     for workload in [each for each in map(drawn, range(40)) if fails(each)]:
-        small = shrink(workload, fails, fewer_parts, plainer_engine, lower_numbers)
+        small = shrink(workload, fails, targets()["scheduler"].smaller)
         assert small == Workload("full", {"async_scheduling": True}, ROOMY, (Request(0, 0, 21, 1),))
 
 
@@ -86,16 +87,18 @@ PAIRS = [
 
 @pytest.mark.build
 def test_the_ledger_tells_each_fault_from_its_healthy_neighbour():
-    cases = [(kind, each, None) for kind, *pair in PAIRS for each in pair]
-    assert in_build(build_of("0.35.0"), attempt, cases) == [found for kind, *_ in PAIRS for found in (kind, None)]
+    cases = [(kind, each, {}) for kind, *pair in PAIRS for each in pair]
+    assert in_build(build_of("0.35.0"), attempt, "scheduler", cases) == [
+        found for kind, *_ in PAIRS for found in (kind, None)
+    ]
 
 
 @pytest.mark.build
 @pytest.mark.parametrize("release", [*slowly("0.28.0", "0.30.0"), "0.36.0"])
 def test_a_round_runs_the_scheduler_and_the_ledger_can_follow_it(release):
-    haul = play_round(find(release), None, Round(True, {}, "test", 200, 600, None, []))
-    assert haul.workloads > 100 and haul.faults < haul.workloads / 4
-    assert haul.failures == {} and bool(haul.lacking) == (release != "0.36.0")
+    haul = play_round(find(release), None, Round("scheduler", "test", 200, 600), [], trust=True)
+    assert haul.cases > 100 and haul.faults < haul.cases / 4
+    assert haul.gaps.failures == {} and bool(haul.gaps.limits) == (release != "0.36.0")
     assert any("hybrid" in name for name in haul.tried)
     ran = {ran for file, _, ran in haul.lines if file == "vllm/v1/core/sched/scheduler.py"}
     assert ran == {True, False}
@@ -104,7 +107,7 @@ def test_a_round_runs_the_scheduler_and_the_ledger_can_follow_it(release):
 @pytest.mark.build
 @pytest.mark.full
 def test_the_newest_release_has_mended_two_of_those_and_kept_the_others():
-    found = in_build(build_of("0.36.0"), attempt, [(kind, faulty, None) for kind, faulty, _ in PAIRS])
+    found = in_build(build_of("0.36.0"), attempt, "scheduler", [(kind, faulty, {}) for kind, faulty, _ in PAIRS])
     assert found == [None if number in (0, 2) else kind for number, (kind, *_) in enumerate(PAIRS)]
 
 
@@ -116,12 +119,30 @@ def test_what_the_ledger_cannot_follow_is_no_finding(tmp_path):
     (tmp_path / "a.diff").write_text(edit(core, line, line + asks_more))
     done = workbook("hunt", "--vllm", "0.36.0+a.diff", "--seconds", 0.1, "--jobs", 1, cwd=tmp_path)
     found = Hunt.load(tmp_path / "out")
-    assert (done.returncode, found.findings, len(found.not_searched)) == (125, [], 3), done.stdout
+    assert (done.returncode, found.findings, found.not_searched[0].count("hybrid")) == (125, [], 3), done.stdout
     assert "describe_states" in done.stdout and not any("hybrid" in name for name in found.tried)
 
 
 @pytest.mark.build
 def test_only_fixes_that_apply_and_touch_the_search_are_tried():
-    fixes = dict(fixes_for(build_of("0.35.0")))
+    fixes = dict(fixes_for(build_of("0.35.0"), targets()["scheduler"]))
     assert "priority-poisons-cache" in fixes
     assert not {"pool-minimum", "serve-config-dropped"} & fixes.keys()
+
+
+TIER = {"connector": "OffloadingConnector"}
+LAZY = {"connector": "SimpleCPUOffloadConnector", "cpu_bytes_to_use": 2**15, "lazy_offload": True, "lag": 3}
+
+
+@pytest.mark.build
+def test_a_fault_is_the_connectors_only_if_the_workload_is_healthy_without_it():
+    zeroed = TIER | {"long_prefill_token_threshold": 48}
+    pair = Request(0, 0, 65, 1), Request(0, 0, 33, 1)
+    cases = [
+        ("wrong state", workload("hybrid", zeroed, 1, *pair)),
+        (None, workload("hybrid", zeroed | {"lag": 3, "failing": 2}, ROOMY, *pair)),
+        ("never idle", workload("full", LAZY, 3, Request(0, 3, 35, 14), Request(0, 3, 18, 15))),
+        (None, PAIRS[0][1]._replace(settings=PAIRS[0][1].settings | TIER)),
+    ]
+    found = in_build(build_of("0.35.0"), attempt, "connectors", [("", each, {}) for _, each in cases])
+    assert found == [kind for kind, _ in cases]

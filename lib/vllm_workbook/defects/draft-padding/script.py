@@ -1,0 +1,71 @@
+"""A request with one token to compute is padded with drafts. If long_prefill_token_threshold is no more than their
+number, the engine dies on an assertion. If max_num_scheduled_tokens is, the request waits for ever.
+"""
+
+import os
+import random
+import sys
+import tempfile
+
+os.environ["VLLM_ENABLE_V1_MULTIPROCESSING"] = "0"  # so that this script steps the engine
+os.environ["VLLM_USE_V2_MODEL_RUNNER"] = "1"
+
+import torch
+import transformers
+from vllm import EngineArgs, LLMEngine, SamplingParams
+
+torch.manual_seed(0)
+shape = {"hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
+config = transformers.LlamaConfig(**shape, num_key_value_heads=2, vocab_size=512, initializer_range=0.2)
+model = transformers.AutoModelForCausalLM.from_config(config).float().eval().requires_grad_(False)
+model.get_input_embeddings().weight.mul_(0.2)  # or it would only repeat its last token
+model.save_pretrained(folder := tempfile.mkdtemp())
+
+
+def start(**arguments) -> LLMEngine:
+    small = {"dtype": "float32", "skip_tokenizer_init": True, "enforce_eager": True, "block_size": 16}
+    return LLMEngine.from_engine_args(EngineArgs(model=folder, attention_backend="TRITON_ATTN", **small, **arguments))
+
+
+def text(seed: int, length: int) -> list[int]:
+    return random.Random(seed).choices(range(3, 512), k=length)
+
+
+def best(prompt: list[int]) -> tuple[int, float]:
+    """transformers' next token, and its log-probability."""
+    found = model(torch.tensor([prompt]), use_cache=False).logits[0, -1].log_softmax(-1).max(-1)
+    return found.indices.item(), found.values.item()
+
+
+def ask(engine: LLMEngine, name: str, prompt: list[int], max_tokens: int = 1) -> None:
+    params = SamplingParams(temperature=0, max_tokens=max_tokens, ignore_eos=True, logprobs=0)
+    engine.add_request(name, {"prompt_token_ids": prompt}, params)
+
+
+def finish(engine: LLMEngine) -> dict[str, int]:
+    """Holds each answer's first token to transformers, and gives how many tokens each request found cached."""
+    outputs = [output for _ in range(60) for output in engine.step() if output.finished]
+    assert not engine.has_unfinished_requests(), "a request has no answer after 60 steps"
+    for output in outputs:
+        (token, right), got = best(output.prompt_token_ids), output.outputs[0].logprobs[0]
+        assert token in got and abs(got[token].logprob - right) < 1e-4, (
+            f"got {got}, and transformers says {token}: {right}"
+        )
+    return {output.request_id: output.num_cached_tokens for output in outputs}
+
+
+def scenario(limit: int) -> None:
+    drafts = {"method": "ngram", "num_speculative_tokens": 4, "prompt_lookup_min": 1, "prompt_lookup_max": 2}
+    engines = []  # an engine in this process that is dropped would take the other's state with it
+    for setting in ("long_prefill_token_threshold", "max_num_scheduled_tokens"):
+        engines.append(engine := start(max_model_len=96, speculative_config=dict(drafts), **{setting: limit}))
+        for name in ("first", "again"):  # the second finds all but one token in the cache
+            ask(engine, name, text(0, 17))
+            assert name in finish(engine)
+
+
+if __name__ == "__main__":
+    if sys.argv[1:] == ["control"]:
+        scenario(limit=8)
+    else:
+        scenario(limit=4)

@@ -1,0 +1,89 @@
+"""With lazy_offload, SimpleCPUOffloadConnector stores free blocks that the tier lacks. If the tier is too small for
+them all, each store evicts another, so the engine never goes idle.
+"""
+
+import os
+import random
+import sys
+import tempfile
+import time
+
+os.environ["VLLM_ENABLE_V1_MULTIPROCESSING"] = "0"  # so that this script steps the engine
+os.environ["VLLM_USE_V2_MODEL_RUNNER"] = "1"
+
+import torch
+import transformers
+from vllm import EngineArgs, LLMEngine, SamplingParams
+from vllm.config import KVTransferConfig
+
+torch.manual_seed(0)
+shape = {"hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
+config = transformers.LlamaConfig(**shape, num_key_value_heads=2, vocab_size=512, initializer_range=0.2)
+model = transformers.AutoModelForCausalLM.from_config(config).float().eval().requires_grad_(False)
+model.get_input_embeddings().weight.mul_(0.2)  # or it would only repeat its last token
+model.save_pretrained(folder := tempfile.mkdtemp())
+
+
+def start(**arguments) -> LLMEngine:
+    small = {"dtype": "float32", "skip_tokenizer_init": True, "enforce_eager": True, "block_size": 16}
+    return LLMEngine.from_engine_args(EngineArgs(model=folder, attention_backend="TRITON_ATTN", **small, **arguments))
+
+
+def text(seed: int, length: int) -> list[int]:
+    return random.Random(seed).choices(range(3, 512), k=length)
+
+
+def best(prompt: list[int]) -> tuple[int, float]:
+    """transformers' next token, and its log-probability."""
+    found = model(torch.tensor([prompt]), use_cache=False).logits[0, -1].log_softmax(-1).max(-1)
+    return found.indices.item(), found.values.item()
+
+
+def ask(engine: LLMEngine, name: str, prompt: list[int], max_tokens: int = 1) -> None:
+    params = SamplingParams(temperature=0, max_tokens=max_tokens, ignore_eos=True, logprobs=0)
+    engine.add_request(name, {"prompt_token_ids": prompt}, params)
+
+
+def step(engine: LLMEngine) -> list:
+    time.sleep(0.005)  # a thread does the copying
+    return engine.step()
+
+
+def finish(engine: LLMEngine) -> dict[str, int]:
+    """Holds each answer's first token to transformers, and gives how many tokens each request found cached."""
+    outputs = [output for _ in range(60) for output in step(engine) if output.finished]
+    assert not engine.has_unfinished_requests(), "a request has no answer after 60 steps"
+    for output in outputs:
+        (token, right), got = best(output.prompt_token_ids), output.outputs[0].logprobs[0]
+        assert token in got and abs(got[token].logprob - right) < 1e-4, (
+            f"got {got}, and transformers says {token}: {right}"
+        )
+    return {output.request_id: output.num_cached_tokens for output in outputs}
+
+
+def is_idle(engine: LLMEngine) -> bool:
+    for _ in range(200):
+        step(engine)
+    return not engine.engine_core.engine_core.scheduler.has_requests()
+
+
+def scenario(tier_bytes: int) -> int:
+    extra = {"cpu_bytes_to_use": tier_bytes, "lazy_offload": True}
+    tier = KVTransferConfig(
+        kv_connector="SimpleCPUOffloadConnector", kv_role="kv_both", kv_connector_extra_config=extra
+    )
+    engine = start(max_model_len=112, num_gpu_blocks_override=13, async_scheduling=True, kv_transfer_config=tier)
+    ask(engine, "short", text(0, 33))
+    ask(engine, "long", text(1, 94), max_tokens=3)
+    finish(engine)
+    assert is_idle(engine), "the engine has no request, and is still busy after 200 steps"
+    assert engine.reset_prefix_cache()  # so that only the tier has the prompt
+    ask(engine, "again", text(0, 33))
+    return finish(engine)["again"]
+
+
+if __name__ == "__main__":
+    if sys.argv[1:] == ["control"]:
+        assert scenario(tier_bytes=2**22), "nothing came from the tier"
+    else:
+        scenario(tier_bytes=2**16)

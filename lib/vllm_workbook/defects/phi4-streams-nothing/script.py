@@ -1,0 +1,41 @@
+"""The Phi-4-mini tool parser returns None for every streamed piece. A client that offers tools and streams gets neither
+text nor calls.
+"""
+
+import sys
+
+from transformers import AutoTokenizer
+from vllm.entrypoints.openai.chat_completion.protocol import ChatCompletionRequest
+from vllm.tool_parsers import ToolParserManager
+
+
+def scenario(deltas: list[str], content: str, calls: list[tuple[str, str]]) -> None:
+    tokenizer = AutoTokenizer.from_pretrained("distilbert/distilgpt2")
+    parser = ToolParserManager.get_tool_parser("phi4_mini_json")(tokenizer)
+    request = ChatCompletionRequest(messages=[{"role": "user", "content": "Go on."}])
+    text, ids, said, made = "", [], "", {}
+    for delta in deltas:
+        new = tokenizer.encode(delta, add_special_tokens=False)
+        message = parser.extract_tool_calls_streaming(text, text + delta, delta, ids, ids + new, new, request)
+        text, ids = text + delta, ids + new
+        said += (message and message.content) or ""
+        for call in message.tool_calls if message else []:
+            name, arguments = made.get(call.index, ("", ""))
+            made[call.index] = name + (call.function.name or ""), arguments + (call.function.arguments or "")
+    got = said, list(made.values())
+    assert got == (content, calls), f"the model wrote {(content, calls)}, but the client gets {got}"
+
+
+def whole_answer() -> None:
+    parser = ToolParserManager.get_tool_parser("phi4_mini_json")(AutoTokenizer.from_pretrained("distilbert/distilgpt2"))
+    request = ChatCompletionRequest(messages=[{"role": "user", "content": "Go on."}])
+    result = parser.extract_tool_calls('functools[{"name": "now", "arguments": {}}]', request)
+    assert [call.function.name for call in result.tool_calls] == ["now"]
+
+
+if __name__ == "__main__":
+    if sys.argv[1:] == ["control"]:
+        whole_answer()
+    else:
+        scenario(["fun", "ny", " thing"], "funny thing", [])
+        scenario(["functools", '[{"name": "now",', ' "arguments": {}}', "]"], "", [("now", "{}")])
