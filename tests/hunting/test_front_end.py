@@ -61,7 +61,7 @@ def test_a_round_fills_the_table_and_names_the_parsers_that_it_cannot_drive(rele
     plan = Round("front-end", "test", 150, 600, only=["hermes", "openai"])
     haul = play_round(find(release), None, plan, [], trust=True)
     assert haul.passed["hermes"]["a call"] > 10 and haul.faults < haul.cases / 4
-    assert list(haul.gaps.failures) == ["the tool parser openai"]
+    assert list(haul.gaps.failures) == ["openai"]
 
 
 @pytest.mark.build

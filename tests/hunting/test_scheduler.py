@@ -131,7 +131,7 @@ def test_only_fixes_that_apply_and_touch_the_search_are_tried():
 
 
 TIER = {"connector": "OffloadingConnector"}
-LAZY = {"connector": "SimpleCPUOffloadConnector", "cpu_bytes_to_use": 2**15, "lazy_offload": True, "lag": 3}
+LAZY = {"connector": "SimpleCPUOffloadConnector", "cpu_bytes_to_use": 2**16, "lazy_offload": True, "lag": 3}
 
 
 @pytest.mark.build

@@ -65,7 +65,8 @@ def _detail(finding: Finding, facts: Facts, arm: ArmRecord) -> str:
     if arm.refused and finding.cause != "passed":
         detail += f" (refused: {', '.join(arm.refused)})"
     is_plain = KINDS[finding.cause] in (Kind.VLLMS, Kind.HEALTHY) or arm.named or finding.cause in _PLAIN_DETAIL
-    return " ".join((detail if is_plain else f"{CAUSES[finding.cause].meaning}: {detail}").split())
+    lines = (detail if is_plain else f"{CAUSES[finding.cause].meaning}: {detail}").splitlines()
+    return " ".join(filter(None, map(str.strip, lines)))  # the spaces within a line may be the defect
 
 
 def _survived(facts: Facts) -> list[Survived]:

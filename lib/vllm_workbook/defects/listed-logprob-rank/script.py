@@ -11,6 +11,7 @@ os.environ["VLLM_USE_V2_MODEL_RUNNER"] = "1"
 import torch
 import transformers
 from vllm import LLM, SamplingParams
+from vllm.platforms import current_platform
 
 
 def start() -> tuple[transformers.PreTrainedModel, LLM]:
@@ -20,7 +21,8 @@ def start() -> tuple[transformers.PreTrainedModel, LLM]:
     model = transformers.AutoModelForCausalLM.from_config(config).float().eval().requires_grad_(False)
     model.save_pretrained(folder := tempfile.mkdtemp())
     small = {"dtype": "float32", "skip_tokenizer_init": True, "enforce_eager": True, "max_model_len": 64}
-    return model, LLM(folder, attention_backend="TRITON_ATTN", **small)
+    backend = None if current_platform.is_cpu() else "TRITON_ATTN"  # that one takes float32 and small heads
+    return model, LLM(folder, attention_backend=backend, **small)
 
 
 def scenario(is_listed: bool) -> None:

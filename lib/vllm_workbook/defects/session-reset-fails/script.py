@@ -13,6 +13,7 @@ os.environ["VLLM_USE_V2_MODEL_RUNNER"] = "1"
 import torch
 import transformers
 from vllm import EngineArgs, LLMEngine, SamplingParams
+from vllm.platforms import current_platform
 from vllm.sampling_params import RequestOutputKind
 
 torch.manual_seed(0)
@@ -25,7 +26,8 @@ model.save_pretrained(folder := tempfile.mkdtemp())
 
 def start(**arguments) -> LLMEngine:
     small = {"dtype": "float32", "skip_tokenizer_init": True, "enforce_eager": True, "block_size": 16}
-    return LLMEngine.from_engine_args(EngineArgs(model=folder, attention_backend="TRITON_ATTN", **small, **arguments))
+    backend = None if current_platform.is_cpu() else "TRITON_ATTN"  # that one takes float32 and small heads
+    return LLMEngine.from_engine_args(EngineArgs(model=folder, attention_backend=backend, **small, **arguments))
 
 
 def text(seed: int, length: int) -> list[int]:

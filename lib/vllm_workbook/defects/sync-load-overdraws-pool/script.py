@@ -14,6 +14,7 @@ import torch
 import transformers
 from vllm import EngineArgs, LLMEngine, SamplingParams
 from vllm.config import KVTransferConfig
+from vllm.platforms import current_platform
 
 torch.manual_seed(0)
 shape = {"hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
@@ -26,7 +27,8 @@ model.save_pretrained(folder := tempfile.mkdtemp())
 
 def start(**arguments) -> LLMEngine:
     small = {"dtype": "float32", "skip_tokenizer_init": True, "enforce_eager": True, "block_size": 16}
-    return LLMEngine.from_engine_args(EngineArgs(model=folder, attention_backend="TRITON_ATTN", **small, **arguments))
+    backend = None if current_platform.is_cpu() else "TRITON_ATTN"  # that one takes float32 and small heads
+    return LLMEngine.from_engine_args(EngineArgs(model=folder, attention_backend=backend, **small, **arguments))
 
 
 def text(seed: int, length: int) -> list[int]:
@@ -50,9 +52,8 @@ def finish(engine: LLMEngine) -> dict[str, int]:
     assert not engine.has_unfinished_requests(), "a request has no answer after 60 steps"
     for output in outputs:
         (token, right), got = best(output.prompt_token_ids), output.outputs[0].logprobs[0]
-        assert token in got and abs(got[token].logprob - right) < 1e-4, (
-            f"got {got}, and transformers says {token}: {right}"
-        )
+        is_right = token in got and abs(got[token].logprob - right) < 1e-4
+        assert is_right, f"got {got}, and transformers says {token}: {right}"
     return {output.request_id: output.num_cached_tokens for output in outputs}
 
 

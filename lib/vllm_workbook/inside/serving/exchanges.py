@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import Any
 
 from ..events import Exchanged, ServerSeen, emit
-from ..hooks import passed_on, when_imported, wrap
+from ..hooks import when_imported, wrap
 from ..observe.stopping import was_told_to_stop
 from ..replacing import require
 from ..seams import Part
@@ -45,6 +45,11 @@ class _Body:
     def __str__(self) -> str:
         gap = b"\n[... left out ...]\n" if self.is_cut else b""
         return (self.data[:KEPT_BYTES] + gap + self.data[KEPT_BYTES:]).decode(errors="replace")
+
+
+async def passed_on(application: Callable[..., Any], *args: Any) -> None:
+    """As in hooks.py, whose frame would be gone by the time that a coroutine raises."""
+    await application(*args)
 
 
 def _recording(application: Callable[..., Any]) -> Callable[..., Any]:

@@ -12,7 +12,7 @@ SIMPLE, CHUNKED = "SimpleCPUOffloadConnector", "OffloadingConnector"
 Settings = dict[str, tuple[float, list[Any], str]]
 _OF_BOTH: Settings = {
     "lag": (0.5, [1, 3], "late copies"),
-    "cpu_bytes_to_use": (0.6, [2**15, 2**16, 2**17], "a small tier"),
+    "cpu_bytes_to_use": (0.6, [2**16, 2**17, 2**18], "a small tier"),
 }
 SETTINGS: dict[str, Settings] = {
     SIMPLE: _OF_BOTH | {"lazy_offload": (0.4, [True], "lazy offloading")},
@@ -23,7 +23,7 @@ SETTINGS: dict[str, Settings] = {
         "offload_prompt_only": (0.6, [False], "offloaded answers"),
         "eviction_policy": (0.3, ["arc"], "ARC eviction"),
         "store_threshold": (0.1, [2], "a store threshold"),
-        "sync_load_budget_bytes": (0.3, [2**14, 2**20], "synchronous loads"),
+        "sync_load_budget_bytes": (0.3, [2**15, 2**21], "synchronous loads"),
     },
 }
 OURS = ("lag", "failing")

@@ -41,7 +41,7 @@ class TieredEngines(engines.Engines):
         arguments = super().arguments(workload)
         own = {name: arguments.pop(name) for name in _ALL_SETTINGS if name in arguments}
         if connector := arguments.pop("connector", None):
-            extra = {"cpu_bytes_to_use": 2**20} | {name: value for name, value in own.items() if name not in OURS}
+            extra = {"cpu_bytes_to_use": 2**21} | {name: value for name, value in own.items() if name not in OURS}
             arguments["kv_transfer_config"] = {
                 "kv_connector": connector,
                 "kv_role": "kv_both",

@@ -102,7 +102,9 @@ def _body(turn: Turn, calls: list[Call]) -> dict[str, Any]:
 
 def _schema(value: Any, is_optional: bool = False) -> dict[str, Any]:
     if is_optional or value is None:
-        return {"anyOf": [_schema("" if value is None else value), {"type": "null"}]}
+        return {
+            "anyOf": [_schema(0 if value is None else value), {"type": "null"}]
+        }  # as a string, null could be the word
     schema: dict[str, Any] = {"type": json_type(value)}
     if isinstance(value, dict):
         schema["properties"] = {key: _schema(each) for key, each in value.items()}

@@ -16,6 +16,7 @@ from .script import pieces_for_a_test, prediction, reproducer
 from .server import Server
 
 _CASES_OF_A_BURST = 30
+_UNKNOWN = "no set-up says how their models write a turn"
 _SYMPTOMS = {
     "error": "an error",
     "calls": "other calls than the model made",
@@ -65,7 +66,7 @@ class FrontEnd(Target[Turn]):
         for kind, name in unknown:
             if not only or name in only:
                 is_missed = only and not self._families([name])
-                (gaps.failures if is_missed else gaps.limits)[f"the {kind} parser {name}"] = "no set-up drives it"
+                (gaps.failures if is_missed else gaps.limits)[name + " reasoning" * (kind != "tool")] = _UNKNOWN
         return gaps
 
     def draw(self, rng: Random, only: Sequence[str], shard: int, shards: int) -> Iterator[Iterator[Turn]]:

@@ -75,10 +75,11 @@ class Ledger(NoWorkers):
         self.layers = {f"model.layers.{index}.{kind}": self._describe(kind) for index, kind in enumerate(model.layers)}
 
     def _describe(self, kind: str) -> Any:
+        """Its pages are as large as the replay's model has them, since a tier is sized in bytes."""
         import torch
 
         if kind != "state":
-            shape = {"block_size": self._size, "num_kv_heads": 1, "head_size": 32, "dtype": torch.float32}
+            shape = {"block_size": self._size, "num_kv_heads": 2, "head_size": 32, "dtype": torch.float32}
             if kind == "window":
                 return describe_layer("SlidingWindow", **shape, sliding_window=self._model.window)
             return describe_layer("FullAttention", **shape)
@@ -86,7 +87,7 @@ class Ledger(NoWorkers):
         return describe_layer(
             "Mamba",
             block_size=self._config.cache_config.mamba_block_size,
-            shapes=((self._size, 2 * 32),),  # the same page as an attention layer's keys and values
+            shapes=((self._size, 2 * 2 * 32),),  # the same page as an attention layer's keys and values
             dtypes=(torch.float32,),
             mamba_cache_mode="align" if self._caching else "none",
             enable_prefix_caching=self._caching,

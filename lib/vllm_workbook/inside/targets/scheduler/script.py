@@ -54,7 +54,7 @@ def script_for(
         picks_runner=not at_least(version, HAS_ONLY_THE_V2_RUNNER),
         model=model,
         config=keywords(model.config),
-        arguments=keywords(arguments | _SMALL | {"skip_tokenizer_init": True, "attention_backend": "TRITON_ATTN"}),
+        arguments=keywords(arguments | _SMALL | {"skip_tokenizer_init": True}),
         blocks=f"{blocks[1]} if CONTROL else {blocks[0]}" if len(set(blocks)) > 1 else blocks[0],
         may_need_more=trigger.spare_blocks == 0 and bool(example.cured_by or not example.on_stock),
         most_blocks=blocks[0] + 8,
