@@ -71,6 +71,10 @@ def test_a_real_server_gives_the_predicted_answer(tmp_path):
     finding = Replay(find("0.36.0"), None, Spec(device="cpu"), tmp_path).confirm([found], "found")
     assert (finding.confirmed, finding.row, "--stream-interval" in finding.command) == (True, "deepseek_v31", True)
     assert "test_parser.py" in finding.files
+    report = (tmp_path / "found/issue.md").read_text()
+    assert all(
+        part in report for part in ("# [Bug]: With ", "vllm serve model", "was dictated", "model/tokenizer.json")
+    )
 
 
 @pytest.mark.build

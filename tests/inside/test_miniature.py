@@ -32,7 +32,11 @@ def test_a_miniature_keeps_each_kind_of_layer_and_what_parallelism_needs(ranks, 
     small = shrink(LARGE | {"layer_types": kinds}, ranks, stages)
     assert small["layer_types"] == kinds[: small["num_hidden_layers"]]
     assert set(small["layer_types"]) == {"full", "sliding"}
-    assert stages <= small["num_hidden_layers"] <= 8
+    assert stages <= small["num_hidden_layers"] <= 8 * stages
+    if 48 % stages == small["num_hidden_layers"] % stages == 0:
+        ours, theirs = small["num_hidden_layers"] // stages, 48 // stages
+        for stage in range(stages):
+            assert set(small["layer_types"][stage * ours :][:ours]) == set(kinds[stage * theirs :][:theirs])
     assert small["num_attention_heads"] % ranks == small["intermediate_size"] % ranks == 0
     heads, shared = small["num_attention_heads"], small["num_key_value_heads"]
     assert heads % shared == 0 and (shared % ranks == 0 or ranks % shared == 0)

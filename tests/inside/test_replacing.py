@@ -97,7 +97,7 @@ _SETTINGS = {  # of one engine or model
     "engine/planning.py": {"config.cache_config.kv_cache_layout", "config.parallel_config.pipeline_parallel_size"},
     "miniature/swapping.py": {
         *("arguments.config_format", "arguments.hf_config_path", "arguments.load_format", "arguments.model"),
-        *("arguments.quantization", "arguments.served_model_name"),
+        *("setattr(arguments)", "arguments.served_model_name", "arguments.tokenizer_mode"),
     },
     "models/pets.py": {"tokenizer.pre_tokenizer"},
     "models/reciting.py": {"tokenizer.decoder"},

@@ -12,6 +12,7 @@ from typing import Any
 from packaging.version import InvalidVersion, Version
 
 from ..errors import InputError, SetupError
+from ..inside.compat import at_least
 from ..system.locations import DATA
 from .uv import uv
 
@@ -119,3 +120,9 @@ def index_entry(requirement: str, *more: str) -> dict[str, Any] | None:
         if "no version of vllm" in " ".join(str(error).split()):
             return None
         raise SetupError(f"Could not ask the package index for {requirement}: {error}") from None
+
+
+def newer_release(version: str | None) -> str:
+    """The newest one that the workbook knows, if it is later than this version."""
+    newest = str(known_releases()[-1])
+    return "" if version is None or at_least(version, newest) else newest

@@ -9,33 +9,26 @@ from pathlib import Path
 from ..builds.patches import Patch
 from ..catalogue.entries import UPSTREAM
 from ..report.account import account_of, catalogued, headline
-from ..report.cards import brief, environment_rows, render
-from ..results.output import tidy
+from ..report.cards import environment_rows, render
 from ..results.redact import redact_patch
-from ..results.result import ArmRecord, Rebuild, Result
+from ..results.result import Rebuild, Result
 from ..system.files import sha256_of
 from . import markdown
+from .telling import PYTEST_SUMMARY, in_short, output, telling
 
 GITHUB_LIMIT = 65_536  # characters
 _MOST_FILES = 4
-_PYTEST_SUMMARY = re.compile(r"^=+ (\d+ \w+.* in [\d.]+s.*?) =+$", re.MULTILINE)
-_START_UP = re.compile(
-    r"WARNING|[WI]\d{4} |\[rank|\[transformers\]|Loading |Fetching |\S+: \w*Warning: |\s*warnings?\.warn|\W*$"
-    r"|platform linux|rootdir:|configfile:|plugins:|asyncio:|collect(ing|ed) |cachedir|=+ (test session|warnings)"
-    r"|The event loop scope for asynchronous fixtures"
-)
-_PYTEST_FRAME = re.compile(r'^  File "[^"\n]*/(_pytest|pluggy)/[^"\n]*", line .*\n(    .*\n)*', re.MULTILINE)
 
 
 def comment(folder: Path, result: Result, clean: Callable[[str], str], notes: list[str]) -> str:
     account, entry = account_of(folder, result), catalogued(result)
-    runs, stock = result.arms + result.rechecks, _telling(result.arms, "stock")
-    fixed = _telling(
+    runs, stock = result.arms + result.rechecks, telling(result.arms, "stock")
+    fixed = telling(
         [arm for arm in runs if arm.outcome != "healthy" or (stock and arm.inputs == stock.inputs)], "fixed"
     )
     logs = {arm.log: clean(arm.read_log(folder)) for arm in (stock, fixed) if arm}
     sides = [
-        {"title": title, "on": on, "lines": _in_short(arm, logs[arm.log]), "output": _output(logs[arm.log])}
+        {"title": title, "on": on, "lines": in_short(arm, logs[arm.log]), "output": output(arm, logs[arm.log])}
         for title, arm, on in [("Before", stock, _stock_name(result)), ("After", fixed, _fixed_name(result))]
         if arm
     ]
@@ -107,33 +100,9 @@ def _changed_files(patches: list[Patch]) -> dict[str, list[int]]:
     return counts
 
 
-def _output(log: str) -> list[str]:
-    return [line for line in tidy(_PYTEST_FRAME.sub("", log)) if not _START_UP.match(line)][-30:]
-
-
-def _in_short(arm: ArmRecord, log: str) -> list[str]:
-    """At most three lines."""
-    summary = _PYTEST_SUMMARY.findall(log)[-1:]
-    if arm.outcome != "healthy":
-        frame = arm.failure and arm.failure.vllm_frame
-        places = [f"  at {frame}"] if frame else [f"  in {test}" for test, state in arm.tests if state == "failed"]
-        return [" ".join(arm.detail.split())[:400], *places[:1], *summary]
-    if summary:
-        return summary
-    if arm.value is not None:
-        if not isinstance(arm.value, dict):
-            return [f"The right answer: {brief(arm.value)[:200]}"]
-        answers = list(arm.value.items())[:2]
-        return ["The right answers:", *(f"  {name}: {brief(value)[:120]}" for name, value in answers)]
-    if arm.exchanges:
-        last = arm.exchanges[-1]
-        return [f"{last.method} {last.path} answered {last.status}", "exit status 0"]
-    return [*(line[:160] for line in _output(log)[-2:]), "exit status 0"]
-
-
 def _pytest_line(folder: Path, logs: list[str]) -> str:
     texts = [(folder / log).read_text(encoding="utf-8", errors="replace") for log in logs]
-    return "".join(_PYTEST_SUMMARY.findall("".join(texts))[-1:])
+    return "".join(PYTEST_SUMMARY.findall("".join(texts))[-1:])
 
 
 def _install_command() -> str:
@@ -142,9 +111,3 @@ def _install_command() -> str:
     if "vcs_info" in origin and re.fullmatch(r"https://[\w.-]+/[\w./-]+", origin["url"]):
         return f"pip install git+{origin['url']}@{origin['vcs_info']['commit_id']}"
     return "pip install .  # in a clone of vllm-workbook"
-
-
-def _telling(arms: list[ArmRecord], role: str) -> ArmRecord | None:
-    """The arm of this role that the verdict most rests on."""
-    order = ["symptom", "other-failure", "could-not-run", "healthy"]
-    return min((arm for arm in arms if arm.role == role), key=lambda arm: order.index(arm.outcome), default=None)

@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..builds.patches import read_patch
+from ..builds.releases import newer_release
 from ..errors import InputError
 from ..report.account import catalogued
 from ..report.page import page_html
-from ..results.folders import COMMIT, MARK
+from ..results.folders import COMMIT, ISSUE, MARK
 from ..results.redact import redact_patch, redact_python, redact_tree
 from ..results.result import Result, Verdict
 from ..results.secrets import redactor_for
@@ -22,6 +23,7 @@ from ..results.stored import open_result, script_files
 from ..system.ownership import listed, set_aside, write_ours
 from .comment import comment, is_the_catalogued_fix
 from .commit import as_a_commit
+from .issue import issue
 from .repro import repro_script
 
 HASHES = "hashes.json"  # of every other file in the archive
@@ -45,23 +47,40 @@ class Contents:
     notes: list[str]
 
 
-def write_bundle(folder: Path, into: Path | None = None) -> Bundle:
+def write_bundle(folder: Path, into: Path | None = None, also_on: str = "") -> Bundle:
+    """`also_on` is the newest release, if the defect has just shown there too."""
     into = into or folder
     contents = contents_of(folder)
+    if contents.verdict == "reproduced":
+        contents.whole[ISSUE] = issue_of(folder, contents, also_on)
     script = into / "repro.py"
     if script.exists() and not script.read_bytes().startswith(MARK.encode()):
         raise InputError(f"{script} is not from an earlier bundle, and would be replaced. Move it away first.")
-    files = {name: contents.whole[name] for name in ("pr-comment.md", "repro.py", COMMIT) if name in contents.whole}
+    files = {
+        name: contents.whole[name] for name in (ISSUE, "pr-comment.md", "repro.py", COMMIT) if name in contents.whole
+    }
     files["evidence.zip"] = archive_of(contents.whole, contents.logs)
     if _packed_verdict(into / "evidence.zip") not in (None, contents.verdict):  # it may be the only proof there is
-        for name in ("pr-comment.md", "repro.py", COMMIT, "evidence.zip"):
+        for name in (ISSUE, "pr-comment.md", "repro.py", COMMIT, "evidence.zip"):
             if (into / name).exists():
                 set_aside(into / name)
     for name, content in files.items():
         write_ours(into, name, content)
-    return Bundle(
-        contents.verdict, [into / name for name in files], contents.notes + _own_files(contents, Result.load(folder))
-    )
+    result = Result.load(folder)
+    notes = contents.notes + _own_files(contents, result)
+    if not also_on and (newer := newer_release(next((arm.vllm for arm in result.arms if arm.vllm), None))):
+        notes.append(f"vLLM {newer} is newer, and may have mended this. `bundle --newest` tries it first.")
+    return Bundle(contents.verdict, [into / name for name in files], notes)
+
+
+def issue_of(folder: Path, contents: Contents, also_on: str = "") -> str:
+    stored = open_result(folder)
+    clean = redactor_for(folder, stored)
+    result = Result.model_validate(redact_tree(stored.model_dump(), clean))
+    result.patches = stored.patches
+    names = script_files(folder, stored) if stored.script else ["repro.py"]
+    files = {name.removeprefix("script/"): str(contents.whole[name]) for name in names}
+    return issue(folder, result, files, clean, also_on)
 
 
 def _own_files(contents: Contents, result: Result) -> list[str]:

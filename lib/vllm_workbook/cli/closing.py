@@ -31,9 +31,23 @@ def warn(caveats: Iterable[str]) -> None:
 
 
 def of_a_result(result: "Result") -> None:
+    from ..builds.releases import newer_release
+
     for warning in dict.fromkeys(f"Warning: on {arm.role}, {arm.warning}." for arm in result.arms if arm.warning):
         progress.print(warning)
+    stock = next((arm.vllm for arm in result.arms if arm.outcome == "symptom"), None)
+    if newer := newer_release(stock):
+        progress.print(f"vLLM {newer} is newer than {stock}. `bundle --newest` asks whether it still has this defect.")
     print(f"{result.verdict}: {result.reason}\n{short(result.folder / 'report.html')}")
+
+
+def of_a_newer_release(result: "Result") -> int:
+    of_a_result(result)
+    if result.verdict == "not-reproduced":
+        print(f"The defect is gone in vLLM {result.arms[0].vllm}, the newest release, so no report was written.")
+        return 1
+    print("The newest release could not be judged, so no report was written.")
+    return 125
 
 
 def of_a_verification(verified: "Verified") -> int:

@@ -164,19 +164,33 @@ def hunt(out: Path, **rest: Any) -> None:
 
 @workbook.command()
 @click.argument("folder", type=Path, metavar="RESULT_DIR")
-def bundle(folder: Path) -> None:
-    """Write pr-comment.md, repro.py and evidence.zip into a result folder. Nothing is posted.
+@click.option("--newest", is_flag=True, help="First run stock on the newest release. Exit 1 if the defect is gone.")
+def bundle(folder: Path, newest: bool) -> None:
+    """Write pr-comment.md, repro.py and evidence.zip into a result folder, and issue.md if no fix was tried.
+
+    Nothing is posted.
 
     The folder of a run of several defects gets one evidence.zip that holds them all.
     """
     from ..bundle.several import holds_several, write_one_archive
     from ..bundle.write import write_bundle
+    from ..execution.newest import on_the_newest_release
+    from ..results.folders import ISSUE
+    from ..system.ownership import remove_ours
 
     if holds_several(folder):
+        if newest:
+            raise InputError(f"--newest takes the folder of one result, and {folder} holds several.")
         archive, notes = write_one_archive(folder)
         print("Read this before you share it:", archive, *notes, sep="\n")
         return
-    bundled = write_bundle(folder)
+    also_on = ""
+    if newest and (later := on_the_newest_release(folder)):
+        if later.verdict != "reproduced":
+            remove_ours(folder, ISSUE)
+            sys.exit(closing.of_a_newer_release(later))
+        also_on = str(later.arms[0].vllm)
+    bundled = write_bundle(folder, also_on=also_on)
     print(f"{bundled.verdict}. Read these before you share them:", *bundled.files, *bundled.notes, sep="\n")
 
 

@@ -3,14 +3,15 @@
 import ast
 import json
 import re
-import shlex
 import textwrap
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from ..errors import InputError
 from ..inside.observe.tracebacks import ESCAPES, choose_cause, logged_errors
 from ..runner.serve_line import read_serve_line
+from . import guessing
+from .blocks import Block, Document, read_markdown
+from .shell import SERVE, as_a_client, commands
 
 _VERSION = r"v?(\d+\.\d+(?:\.\d+)?(?:(?:rc|\.post|\.dev)\d+)*(?:\+[\w.]+)?)"
 # The most telling come first. collect_env's label may be in any language.
@@ -20,10 +21,6 @@ _VERSION_PLACES = [
     rf"\bvllm\W{{1,3}}(?:version\W{{1,3}})?{_VERSION}",
     r"(?<![\w.])v(0\.\d+\.\d+)\b",
 ]
-_PROMPT = r"[ \t]*(?:(?:\([\w.-]+\) )?(?:[\w.-]+@\S+)?[$#%] )?"
-_VARIABLES = r"""(?:(?:export )?[A-Za-z_]\w*=(?:"[^"\n]*"|'[^'\n]*'|[^\s"'\\])*(?: *\\\n| *&&|\s)\s*+){0,30}"""
-_SERVE = r"(?:nohup |uv run )?(?:vllm serve\b|python[\d.]* -m vllm\.entrypoints|(?:sudo )?docker run\b)"
-_FENCE = re.compile(r"^[ \t]*(```+|~~~+)[^\n]*\n(.*?)^[ \t]*\1", re.MULTILINE | re.DOTALL)
 _CALLS = re.compile(r"^\s*(?:import|from) (vllm|openai|requests|httpx|aiohttp|anthropic|urllib)\b", re.MULTILINE)
 _ERROR_LINE = re.compile(r"\b((?:[A-Z]\w*)?(?:Error|Exception)): (.+)")
 _RESPONSE = re.compile(r"""["']message["']: ?(?:"((?:[^"\\]|\\.)+)"|'([^']+)')""")
@@ -31,6 +28,8 @@ _ADDRESS = re.compile(
     r"(?:https?://[^/\s'\"]+|\$\{?\w+\}?)(?=/(?:v\d|health|metrics|tokenize|detokenize|pooling|score|rerank|classify)\b)"
 )
 _PREFIX = re.compile(r"^(\([^()]*pid=\d+\) ?)*([A-Z]+ \d\d-\d\d [\d:]+ \[[^\]]+\] ?)?", re.MULTILINE)
+_PROBE = re.compile(r"/(health|metrics|version|ping|v1/models)\b")
+_ENVIRONMENT = re.compile("PyTorch version|Collecting environment|collect_env", re.IGNORECASE)
 _LONGEST_LINE = 20_000
 
 
@@ -42,6 +41,7 @@ class Report:
     client_name: str = "client.sh"
     client: str = ""
     symptom: str | None = None
+    replies: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
 
 
@@ -49,22 +49,18 @@ def read_report(text: str) -> Report:
     text = ESCAPES.sub("", text).replace("\xa0", " ")
     text = "\n".join(line[:_LONGEST_LINE] for line in text.split("\n"))
     heading = re.search(r"^\W*\[Bug\]:? *(.+)|\A\s*# +(.+)", text, re.MULTILINE)
-    report = Report(title=(heading[1] or heading[2])[:200] if heading else "", symptom=_symptom(text))
-    places = (re.findall(place, text, re.MULTILINE | re.IGNORECASE) for place in _VERSION_PLACES)
+    document = read_markdown(text)
+    report = Report(title=(heading[1] or heading[2])[:200] if heading else "", symptom=_symptom(document.whole))
+    places = (re.findall(place, document.whole, re.MULTILINE | re.IGNORECASE) for place in _VERSION_PLACES)
     versions = list(dict.fromkeys(next(filter(None, places), [])))
     report.version = next(iter(versions), None)
     if len(versions) > 1:
         report.doubts.append(f"The report names the versions {', '.join(versions[:5])}, and the first was taken.")
-    port = _find_server(text, report)
-    programs = [code for code in _programs(text) if _CALLS.search(code)]
-    curls = [*_commands(text, r"curl\b"), *re.findall(r"(?<!`)`(curl [^`\n]+)`", text)]
-    curls = [command for command in curls if _ADDRESS.search(command) or "localhost" in command]
-    if curls:
-        report.client = "".join(f"{command}\necho\n" for command in curls)
-    elif programs:
-        report.client_name, report.client = "client.py", programs[0]
-    if len(programs) > (not curls):
-        report.doubts.append("The report has more Python code, which was left out.")
+    port = _find_server(document, report)
+    left = [block for block in document.blocks if not _is_about_the_set_up_or_the_error(block, report)]
+    left = _find_client(document, left, report)
+    left = _guess(document, left, report, port)
+    report.doubts += [f"A block was left out. It starts with: {block.text.strip()[:60]}" for block in left]
     # The reporter's host is not ours to call.
     report.client = _ADDRESS.sub(f"http://localhost:{port}", report.client)
     if elsewhere := re.search(r"https?://(?!localhost|127\.0\.0\.1|0\.0\.0\.0)[\w.-]+", report.client):
@@ -74,16 +70,19 @@ def read_report(text: str) -> Report:
     return report
 
 
-def _find_server(text: str, report: Report) -> int:
-    commands = [each for each in _commands(text, _SERVE) if "vllm" in each]
+def _find_server(document: Document, report: Report) -> int:
+    def servers_in(text: str) -> list[str]:
+        return [variables + command for variables, command in commands(text, SERVE) if "vllm" in command]
+
+    found = [each for text in [*(block.text for block in document.blocks), document.prose] for each in servers_in(text)]
     # A name in a sentence is a mention, and a command has a model.
-    commands += [each for each in re.findall(rf"`({_SERVE} [^`\n]+)`", text) if len(each.split()) > 2]
-    labelled = re.sub(r"(?m)^[^\n`]{1,80}?[:\uff1a] *(?=\S)", "", text)  # as in "Start it with: vllm serve ..."
-    commands = list(dict.fromkeys(commands or (each for each in _commands(labelled, _SERVE) if "vllm" in each)))
-    if len(commands) > 1:
-        report.doubts.append(f"The report has {len(commands)} server commands, and one of them was taken.")
+    found += [span for span in document.spans if re.match(SERVE, span) and len(span.split()) > 2]
+    labelled = re.sub(r"(?m)^[^\n`]{1,80}?[:\uff1a] *(?=\S)", "", document.prose)  # as in "Start it with: vllm serve"
+    found = list(dict.fromkeys(found or servers_in(labelled)))
+    if len(found) > 1:
+        report.doubts.append(f"The report has {len(found)} server commands, and one of them was taken.")
     refusals = []
-    for command in commands:
+    for command in found:
         try:
             port = read_serve_line(command).port
         except InputError as error:
@@ -91,43 +90,74 @@ def _find_server(text: str, report: Report) -> int:
         else:
             report.serve = command
             return port
-    report.serve = next(iter(commands), None)
+    report.serve = next(iter(found), None)
     report.doubts += refusals[:1]
     return 8000
 
 
-def _commands(text: str, program: str) -> Iterator[str]:
-    """Each runs on over backslashes and open quotes, and over lines that lost their backslash."""
-    for found in re.finditer(rf"^{_PROMPT}({_VARIABLES})(?={program})", text, re.MULTILINE):
-        first, *lines = text[found.end() : found.end() + 5 * _LONGEST_LINE].split("\n")[:500]
-        command = first.rstrip()
-        for line in lines:
-            if line.lstrip().startswith(("```", "~~~")):
-                break
-            if command.endswith("\\") or _has_an_open_quote(command):
-                command += f"\n{line.rstrip()}"
-            elif re.match(r"\s*--?[a-zA-Z]", line):
-                command += f" \\\n{line.rstrip()}"
-            else:
-                break
-        yield found[1] + command
+def _is_about_the_set_up_or_the_error(block: Block, report: Report) -> bool:
+    is_the_server = any(commands(block.text, SERVE)) and as_a_client(block.text) == ("", [])
+    is_the_error = report.symptom and re.search(report.symptom, block.text) and not _asks(block.text)
+    return bool(
+        is_the_server or _ENVIRONMENT.search(block.lead + block.text) or (is_the_error and not _is_a_program(block))
+    )
 
 
-def _has_an_open_quote(command: str) -> bool:
+def _asks(text: str) -> bool:
+    return bool(re.search(r"\bcurl\b", text) and (_ADDRESS.search(text) or "localhost" in text))
+
+
+def _is_a_program(block: Block) -> bool:
     try:
-        shlex.split(command)
-    except ValueError:
-        return True
-    return False
+        ast.parse(textwrap.dedent(block.text))
+    except (SyntaxError, ValueError, RecursionError):
+        return False
+    return bool(_CALLS.search(block.text))
 
 
-def _programs(text: str) -> Iterator[str]:
-    for _, block in _FENCE.findall(text):
-        try:
-            ast.parse(code := textwrap.dedent(block))
-        except (SyntaxError, ValueError, RecursionError):
-            continue
-        yield code
+def _find_client(document: Document, blocks: list[Block], report: Report) -> list[Block]:
+    """Gives the blocks that it did not take."""
+    programs = list(filter(_is_a_program, blocks))
+    shells = [each for each in blocks if each not in programs and (_asks(each.text) or _CALLS.search(each.text))]
+    shells = [each for each in shells if _asks(each.text) or re.search(r"\bpython[\d.]* +-", each.text)]
+    loose = [variables + command for variables, command in commands(document.prose, r"curl\b")]
+    loose = list(filter(_asks, loose + [span for span in document.spans if span.startswith("curl ")]))
+    addresses = re.findall(r"\bcurl\b.*", "\n".join([*(each.text for each in shells), *loose]))
+    if programs and all(map(_PROBE.search, addresses)):
+        report.client_name, report.client = "client.py", textwrap.dedent(programs[0].text)
+        return [each for each in blocks if each != programs[0] and each not in shells]
+    for script, left_out in map(as_a_client, [*(each.text for each in shells), *loose]):
+        report.client += f"{script}\necho\n"
+        if left_out and not (report.symptom and re.search(report.symptom, "\n".join(left_out))):
+            report.doubts.append(f"Lines of a shell block were left out of the client, from: {left_out[0][:60]}")
+    return [each for each in blocks if each not in shells]
+
+
+def _guess(document: Document, blocks: list[Block], report: Report, port: int) -> list[Block]:
+    """Gives the blocks that it did not take."""
+    is_offline = re.search(r"\b(import|from) vllm\b", report.client)
+    if not (report.serve or is_offline) and (line := guessing.serve_line(document)):
+        report.serve = line
+        report.doubts.append(
+            "`serve` is a guess from the report's prose. Check its flags, and give its model's Hub id."
+        )
+    said = guessing.reply(blocks) if "parser" in (report.serve or "") else None
+    if said:
+        report.replies = [said.text.removesuffix("\n")]
+        report.doubts.append(
+            "`replies` is a guess from a block that the report quotes. It must be what the model said."
+        )
+    if report.serve and not report.client and (said or not report.symptom):
+        report.client = guessing.plain_request(report.serve, port)
+        report.doubts.append("No request was found, so `client_text` is a guess. Make it the report's.")
+    blocks = [each for each in blocks if each != said]
+    shown = None if report.symptom else guessing.output(blocks)
+    if shown:
+        report.symptom = guessing.pattern_of(shown.text)
+        report.doubts.append(
+            "`symptom` is a guess from the report's output. Keep only what a healthy vLLM would not print."
+        )
+    return [each for each in blocks if each != shown]
 
 
 def _symptom(text: str) -> str | None:

@@ -9,7 +9,10 @@ from packaging.version import InvalidVersion, Version
 from ..builds.commit_wheels import find_commit_wheel, release_near
 from ..builds.releases import known_releases, nearest_release
 from ..errors import WorkbookError
+from ..inside.miniature.fitting import download_size
+from ..inside.process.limits import available_memory
 from ..notebook.templating import notebook_from
+from ..system.hub import fetch
 from ..system.locations import PACKAGE
 from .reading import Report
 
@@ -36,7 +39,7 @@ def gaps_in(report: Report, build_is_given: bool) -> list[str]:
         gaps.append("No request was found. Put one in `client_text`, unless the server fails as it starts.")
     if report.symptom is None:
         gaps.append("No error was found. If the defect is a wrong answer, put what it looks like in `symptom`.")
-    if re.search("tool.call.parser|reasoning.parser", report.serve or ""):
+    if not report.replies and re.search("tool.call.parser|reasoning.parser", report.serve or ""):
         gaps.append("If the defect is in a parser, put what the model said in `replies`.")
     return gaps
 
@@ -72,7 +75,29 @@ def server_notebook(name: str, report: Report, build: str | None) -> Any:
         build=build or _build_for(report.version)[0],
         trust=report is EXAMPLE,
         report=report,
+        miniature=report is EXAMPLE or _needs_a_miniature(report),
     )
+
+
+def _needs_a_miniature(report: Report) -> bool:
+    """Unless each model that the report names is known to fit this machine as it is."""
+    served = re.findall(r"(?:vllm serve|--model)[ =]+(?!-)(\S+)", report.serve or "")
+    loaded = re.findall(r"""(?:\bLLM\(|\bmodel(?:_name|_id)?\s*=)\s*["']([^"']+)["']""", report.client, re.IGNORECASE)
+    names = served or ([] if report.serve else loaded)
+    if not names:
+        return bool(report.serve or re.search(r"\b(LLM|\w*EngineArgs)\(", report.client))
+    return not all(map(_fits, names))
+
+
+def _fits(model: str) -> bool:
+    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", model) or not 0 < download_size(model) < available_memory() // 2:
+        return False
+    try:
+        return (
+            b"quantization_config" not in (fetch(model, "config.json", with_weights=False) / "config.json").read_bytes()
+        )
+    except (WorkbookError, OSError):
+        return False
 
 
 def _as_text(words: str) -> str:

@@ -55,13 +55,16 @@ def verify(archive: Path, out: Path, ours: Spec) -> Iterator[Verified]:
         folders = unpack(archive, Path(scratch))
         for folder in folders:
             claimed = Result.load(folder)
-            spec = _anchored(claimed, folder, ours)
+            spec = anchored(claimed, folder, ours)
             yield Verified(claimed, execute(spec, out / folder.name if len(folders) > 1 else out))
 
 
-def _anchored(claimed: Result, folder: Path, ours: Spec) -> Spec:
+def anchored(claimed: Result, folder: Path, ours: Spec, vllm: str | None = None) -> Spec:
+    """What runs a stored result again. `vllm` takes the place of its builds."""
     stored = portable(claimed)
-    if stored.vllm is None or (stored.fixed is None and "Fixed build" in claimed.environment):
+    if vllm:
+        stored = stored.but(vllm=vllm, fixed=None)
+    if stored.vllm is None or (stored.fixed is None and "Fixed build" in claimed.environment and not vllm):
         raise InputError("This bundle is too old to hold what rebuilds its vLLM, which was not an official wheel.")
     cwd = folder / stored.cwd
     spec = stored.but(

@@ -12,6 +12,7 @@ from ..inside.events import (
     Exchanged,
     MiniatureUsed,
     Overridden,
+    Printed,
     Refused,
     StandInUsed,
     TraceFailed,
@@ -72,6 +73,8 @@ class Records:
         arm.stand_ins = sorted({used.name for used in ran.all(StandInUsed)})
         arm.overrides = sorted({change.what for change in ran.all(Overridden)})
         arm.exchanges = [Exchange(**each._asdict()) for each in ran.all(Exchanged)]
+        if self.result.script and not self.result.script.is_shell:
+            arm.printed = [each.line for each in ran.all(Printed)][-30:]
         arm.miniatures = {self.clean(model): what for model, what in ran.all(MiniatureUsed)}
         for model, what in arm.miniatures.items():
             if (caveat := f"In place of {model}, there ran {what}.") not in self.result.caveats:

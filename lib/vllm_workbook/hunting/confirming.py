@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ..builds.patches import Patch, stored_names
 from ..builds.sources import Source, label_of, name_of
+from ..bundle.write import contents_of, issue_of
 from ..catalogue.entries import defects
 from ..errors import WorkbookError
 from ..execution.child import execute_apart, kill_children
@@ -13,7 +14,7 @@ from ..inside.hunt.target import Example, Seen
 from ..inside.targets import targets
 from ..judging.causes import Kind
 from ..judging.rules import KINDS
-from ..results.folders import MARK
+from ..results.folders import ISSUE, MARK
 from ..results.hunt import PAGE, Finding
 from ..results.result import ArmRecord, Result
 from ..spec.rendering import again
@@ -45,6 +46,8 @@ class Replay:
             finding, spec = self._lay_out(example, folder, "")
             try:
                 judge_replay(example, execute_apart(spec, self.out / folder), self.out / folder, finding)
+                if finding.confirmed:
+                    write_ours(self.out / folder, ISSUE, issue_of(self.out / folder, contents_of(self.out / folder)))
             except (WorkbookError, OSError) as error:
                 finding.is_judged, finding.detail = False, f"The replay could not run: {error}"
             if finding.confirmed or self._is_stopped:
@@ -68,6 +71,7 @@ class Replay:
             vllm=name_of(stock),
             patches=[write_ours(folder, file, raw) for file, raw in patches.items()],
             regression=bool(self.patches),
+            title=target.sentence(example),
             overview=f"../{PAGE}",
             **options,
         )
@@ -80,7 +84,7 @@ class Replay:
             sentence=target.sentence(example),
             detail=why,
             row=cells[0] if cells else "",
-            command=again(spec),
+            command=again(spec.but(title=None)),
             files=sorted(files),
         )
         return finding, spec

@@ -265,6 +265,12 @@ class SymptomPrinted(NamedTuple):
     text: str
 
 
+class Printed(NamedTuple):
+    """A line that the script's own code printed."""
+
+    line: str
+
+
 class GpuGuard(NamedTuple):
     line: int
     calls_before: int = 0  # the host counts these

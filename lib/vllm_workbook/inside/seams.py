@@ -17,6 +17,7 @@ class Part(enum.Enum):
     ENGINES = "watching an engine start"
     SERVERS = "watching a server"
     REPLIES = "dictated replies"
+    MINIATURES = "miniatures for transformers"
     TRACE = "the trace"
     CACHE_GROUPS = "the view of cache groups"
     SMALL_QUEUES = "message queues for a small /dev/shm"
@@ -107,6 +108,12 @@ ENGINE_CONFIG = _seam(
     Part.ENGINES, "vllm.engine.arg_utils", "EngineArgs.create_engine_config", "self usage_context headless"
 )
 MODEL_CONFIG = _seam(Part.ENGINES, "vllm.engine.arg_utils", "EngineArgs.create_model_config", "self")
+LOAD_WEIGHTS = _seam(
+    Part.MINIATURES,
+    "transformers.modeling_utils",
+    "PreTrainedModel.from_pretrained",
+    "cls pretrained_model_name_or_path ...",
+)
 PLACEHOLDER = _seam(Part.SERVERS, "vllm.utils.import_utils vllm.utils", "PlaceholderModule.__getattr__", "self key")
 TAKE_OUTPUT = _seam(
     Part.REPLIES, _SCHEDULER, "Scheduler.update_from_output", "self scheduler_output model_runner_output"
@@ -319,6 +326,12 @@ DELTA_DECODE = _op(
     "fused_sigmoid_gating_delta_rule_update_cpu",
     "A_log dt_bias q k v a b initial_state_source initial_state_indices cu_seqlens use_qk_l2norm_in_kernel "
     "softplus_beta softplus_threshold",
+)
+DELTA_VERIFY = _op(
+    Part.GATED_DELTA,
+    "fused_sigmoid_gating_delta_rule_update_spec_cpu",
+    "A_log dt_bias q k v a b initial_state_source spec_state_indices num_accepted_tokens cu_seqlens "
+    "use_qk_l2norm_in_kernel softplus_beta softplus_threshold",
 )
 
 # KV offloading on CPU

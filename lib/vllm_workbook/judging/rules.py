@@ -27,7 +27,7 @@ RULES: dict[Kind, list[Cause]] = {
         Cause("no-miniature", "no miniature could be made", "Name a small model of that family, without --miniature.",
               partial(signs.model_refused, "no-miniature")),
         Cause("cpu-mode", "CPU mode cannot run this",
-              "Run it on a GPU, or leave that feature out. --miniature leaves out quantisation.",
+              "Run it on a GPU, or leave that feature out.",
               partial(signs.surroundings, "cpu-mode"), exceptions.is_cpu_modes),
         Cause("machine", "this machine cannot run it",
               "Give it what it lacks, such as memory or a larger --shm-size. `vllm-workbook doctor` may tell more.",

@@ -23,6 +23,7 @@ class Account:
     remedy: str  # one sentence
     fixes: list[Patch]
     is_our_fix: bool  # the catalogued one
+    is_made_up: bool  # the author wrote nothing, so the motivation only says what failed
     where: str  # a sentence that names the files at fault
 
 
@@ -35,7 +36,7 @@ def account_of(folder: Path, result: Result) -> Account:
     ours = [read_patch(entry.patch("fix", version or entry.release))] if entry else []
     is_our_fix = bool(ours) and [patch.raw for patch in fixes] == [ours[0].raw]
     cause = (entry and entry.cause) or first_sentence
-    return Account(motivation, cause, _remedy(fixes, result), fixes, is_our_fix, _where(result, fixes, ours))
+    return Account(motivation, cause, _remedy(fixes, result), fixes, is_our_fix, not told, _where(result, fixes, ours))
 
 
 def _where(result: Result, fixes: list[Patch], ours: list[Patch]) -> str:

@@ -12,6 +12,7 @@ from .result import Result
 
 RESULT_FOLDER = "VLLM_WORKBOOK_RESULT"  # how the command line tells a notebook where to write
 COMMIT = "0001-catalogued-fix.patch"
+ISSUE = "issue.md"  # users keep a report under this name too, so only one that we wrote goes with a result
 MARK = "# Written by vllm-workbook bundle."  # how repro.py starts, unless it is the user's own
 # result.json comes first, and so goes last: it marks the others as ours.
 REPLACED = (
@@ -65,7 +66,7 @@ def remove_result(folder: Path) -> None:
     if "result.json" not in listed(folder):  # an earlier release wrote it, and hashed only what its verdict rests on
         with contextlib.suppress(OSError, ValueError):
             adopt(folder, Result.load(folder).files)
-    remove_ours(folder, *reversed(REPLACED))
+    remove_ours(folder, *listed(folder).keys() & {ISSUE}, *reversed(REPLACED))
 
 
 def _leftovers(folder: Path) -> list[Path]:

@@ -107,6 +107,7 @@ class ArmRecord(BaseModel):
     has_no_check: bool = False
     checks_nothing: bool = False  # it has no check, and no symptom was named
     exchanges: list[Exchange] = []
+    printed: list[str] | None = None  # the last lines that a Python script's own code printed
     miniatures: dict[str, str] = {}  # what stood in for each model
 
     @property

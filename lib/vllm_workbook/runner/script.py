@@ -13,8 +13,10 @@ from typing import NamedTuple
 
 from ..builds.build import Build
 from ..builds.extras import extra_packages
-from ..inside.events import EngineStart, LibrariesImported, LogRead, LogWritten, NeighbourRead
-from ..inside.order import FOLLOWED
+from ..inside.events import EngineStart, LibrariesImported, LogRead, LogWritten, NeighbourRead, ReplyGiven
+from ..inside.miniature.store import MINIATURES
+from ..inside.miniature.swapping import PLAIN
+from ..inside.order import FOLLOWED, SYMPTOM
 from ..results.run import Run
 from ..system.locations import new_scratch
 from .cold import run_cold
@@ -27,9 +29,10 @@ from .parent import Parent
 from .preamble import preamble
 from .run import Setting
 from .serve_line import read_serve_line
-from .site import OWN_PROCESS, hash_seed, script_variables, users_variables
+from .site import OWN_PROCESS, hash_seed, kept_folder, script_variables, users_variables
 from .snapshot import Snapshot
 from .source import Script
+from .staging import lacks_a_model_for_cpu
 from .warm import must_start_cold
 
 _SECONDS_FOR_IMPORTS = 120  # a warm parent gets at least this, however short the arms' limit
@@ -99,6 +102,9 @@ class ScriptRunner:
             if self._is_first_run and _needs_engine_processes(ran, setting.device):
                 self.variables[OWN_PROCESS] = "1"
                 ran = self._run(setting)
+            if self._is_first_run and self._needs_a_plain_model(ran, setting):
+                self.variables |= {PLAIN: "1", MINIATURES: str(kept_folder(setting.build, "miniatures"))}
+                ran = self._run(setting)
             self._is_first_run = False
         except OSError as error:
             return Run(ending="aborted", detail=f"the run could not be set up: {error}")
@@ -145,6 +151,15 @@ class ScriptRunner:
             self._followed.append(parent)
             parent.follow(imported)
         return ran
+
+    def _needs_a_plain_model(self, ran: Run, setting: Setting) -> bool:
+        """With dictated replies the model's arithmetic does not matter, unless its failure is the named symptom."""
+        if not self.script.staging.replies or setting.device.kind != "cpu" or ran.has(ReplyGiven):
+            return False
+        symptom = (self.path_variables or {}).get(SYMPTOM)
+        if symptom and re.search(symptom, setting.log.read_text(errors="replace"), re.MULTILINE):
+            return False
+        return lacks_a_model_for_cpu(ran)
 
     def _parent_for(self, setting: Setting) -> Parent | None:
         """The next seed's parent starts meanwhile, and those of earlier seeds make room."""

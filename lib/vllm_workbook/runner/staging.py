@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,13 +12,20 @@ from packaging.utils import canonicalize_name
 from ..builds.build import Build
 from ..builds.extras import added_packages, check_requirements
 from ..errors import InputError
-from ..inside.miniature.swapping import MINIATURES
+from ..inside.events import ModelRefused
+from ..inside.miniature.store import MINIATURES
 from ..inside.order import ADDED_PACKAGES
 from ..inside.serving.replies import REPLIES
+from ..results.run import Run
 from .serve_line import read_serve_line
 from .site import kept_folder
 
 _LONGEST_REPLIES = 100_000  # characters of JSON, which must fit in one variable
+_RUNS_THE_MODEL = tuple(
+    f"vllm/{name}"
+    for name in ("model_executor/", "models/", "v1/attention/", "v1/worker/", "platforms/", "_cpu_ops", "_custom_ops")
+)
+_OF_THE_ARCHITECTURE = re.compile("architecture|non-GPU platform|not supported on CPU|quantization", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -54,3 +62,12 @@ class Staging:
             staged["PYTHONPATH"] = os.pathsep.join(filter(None, [str(folder), environment["PYTHONPATH"]]))
             staged["PATH"] += f"{os.pathsep}{folder / 'bin'}"
         return staged
+
+
+def lacks_a_model_for_cpu(ran: Run) -> bool:
+    """Whether the run failed in making or running the model itself."""
+    if refusal := ran.first(ModelRefused):
+        return refusal.cause != "no-model"
+    fatal = [each.failure for each in ran.errors if each.fate == "fatal"]
+    in_the_model = any(frame.file.startswith(_RUNS_THE_MODEL) for failure in fatal for frame in failure.frames)
+    return in_the_model or any(_OF_THE_ARCHITECTURE.search(failure.message) for failure in fatal)

@@ -74,7 +74,7 @@ def scenario(tier_bytes: int) -> int:
         kv_connector="SimpleCPUOffloadConnector", kv_role="kv_both", kv_connector_extra_config=extra
     )
     engine = start(max_model_len=112, num_gpu_blocks_override=13, async_scheduling=True, kv_transfer_config=tier)
-    ask(engine, "short", text(0, 33))
+    ask(engine, "short", text(0, 32))
     ask(engine, "long", text(1, 94), max_tokens=3)
     finish(engine)
     assert is_idle(engine), "the engine has no request, and is still busy after 200 steps"
@@ -87,4 +87,4 @@ if __name__ == "__main__":
     if sys.argv[1:] == ["control"]:
         assert scenario(tier_bytes=2**22), "nothing came from the tier"
     else:
-        scenario(tier_bytes=2**16)
+        scenario(tier_bytes=2**17)

@@ -18,7 +18,7 @@ from vllm.platforms import current_platform
 
 torch.manual_seed(0)
 shape = {"hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
-layers = {"layer_types": ["conv", "full_attention"], "block_auto_adjust_ff_dim": False, "conv_dim": 64}
+layers = {"layer_types": ["conv", "full_attention"], "block_auto_adjust_ff_dim": False, "conv_dim": 64, "block_dim": 64}
 config = transformers.Lfm2Config(**shape, **layers, num_key_value_heads=2, vocab_size=512, initializer_range=0.2)
 model = transformers.AutoModelForCausalLM.from_config(config).float().eval().requires_grad_(False)
 model.get_input_embeddings().weight.mul_(0.2)  # or it would only repeat its last token

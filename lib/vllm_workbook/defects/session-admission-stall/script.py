@@ -13,12 +13,13 @@ os.environ["VLLM_USE_V2_MODEL_RUNNER"] = "1"
 import torch
 import transformers
 from vllm import EngineArgs, LLMEngine, SamplingParams
+from vllm.model_executor.layers.mamba.short_conv import ShortConv
 from vllm.platforms import current_platform
 from vllm.sampling_params import RequestOutputKind
 
 torch.manual_seed(0)
 shape = {"hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
-layers = {"layer_types": ["conv", "full_attention"], "block_auto_adjust_ff_dim": False, "conv_dim": 64}
+layers = {"layer_types": ["conv", "full_attention"], "block_auto_adjust_ff_dim": False, "conv_dim": 64, "block_dim": 64}
 config = transformers.Lfm2Config(**shape, **layers, num_key_value_heads=2, vocab_size=512, initializer_range=0.2)
 model = transformers.AutoModelForCausalLM.from_config(config).float().eval().requires_grad_(False)
 model.get_input_embeddings().weight.mul_(0.2)  # or it would only repeat its last token
@@ -59,6 +60,8 @@ def run(engine: LLMEngine) -> list[tuple[str, int]]:
 
 
 def scenario(blocks: int) -> None:
+    # Not stock: this stands for the recurrent layers that cannot save a state from inside a chunk.
+    ShortConv.get_cache_checkpoint_alignment = lambda _: None
     engine = start(max_model_len=96, enable_prefix_caching=True, num_gpu_blocks_override=blocks)
     context, right = [], []
     for seed, length in enumerate((7, 37, 37)):

@@ -18,7 +18,7 @@ from vllm.platforms import current_platform
 
 torch.manual_seed(0)
 shape = {"hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
-layers = {"layer_types": ["conv", "full_attention"], "block_auto_adjust_ff_dim": False, "conv_dim": 64}
+layers = {"layer_types": ["conv", "full_attention"], "block_auto_adjust_ff_dim": False, "conv_dim": 64, "block_dim": 64}
 config = transformers.Lfm2Config(**shape, **layers, num_key_value_heads=2, vocab_size=512, initializer_range=0.2)
 model = transformers.AutoModelForCausalLM.from_config(config).float().eval().requires_grad_(False)
 model.get_input_embeddings().weight.mul_(0.2)  # or it would only repeat its last token
@@ -57,12 +57,10 @@ def finish(engine: LLMEngine) -> dict[str, int]:
     return {output.request_id: output.num_cached_tokens for output in outputs}
 
 
-def scenario(blocks: int) -> None:
-    extra = {"cpu_bytes_to_use": 2**22, "sync_load_budget_bytes": 2**20}
+def scenario(budget: int) -> None:
+    extra = {"cpu_bytes_to_use": 2**22, "sync_load_budget_bytes": budget}
     tier = KVTransferConfig(kv_connector="OffloadingConnector", kv_role="kv_both", kv_connector_extra_config=extra)
-    engine = start(
-        max_model_len=64, enable_prefix_caching=True, num_gpu_blocks_override=blocks, kv_transfer_config=tier
-    )
+    engine = start(max_model_len=64, enable_prefix_caching=True, num_gpu_blocks_override=11, kv_transfer_config=tier)
     ask(engine, "first", text(6, 32))
     finish(engine)
     assert engine.reset_prefix_cache()  # so that only the tier has the prompt
@@ -73,6 +71,6 @@ def scenario(blocks: int) -> None:
 
 if __name__ == "__main__":
     if sys.argv[1:] == ["control"]:
-        scenario(blocks=60)
+        scenario(budget=0)
     else:
-        scenario(blocks=11)
+        scenario(budget=2**20)

@@ -12,7 +12,7 @@ import torch
 from vllm import LLM, AsyncEngineArgs, SamplingParams
 
 from .. import allocate_cache, hybrid_layers, plan_cache, serve, trace_so_far, watch_cache_groups
-from ..miniature.swapping import MINIATURES
+from ..miniature.store import MINIATURES
 from ..models.pets import build_adapters, build_pet_model
 from ..serving import replies
 from .families import FAMILIES, answer_of, save_random_model
@@ -161,6 +161,9 @@ FEATURES: dict[str, Callable[[], object]] = {
     **{family: partial(matches_transformers, family) for family in FAMILIES},
     "Qwen3.5 (gated delta)": partial(is_close_to_transformers, "Qwen3.5 (gated delta)", [PROMPTS]),
     "Qwen3.5 with prefix caching": delta_prefix_caching,
+    "Qwen3.5 with drafts": partial(
+        is_close_to_transformers, "Qwen3.5 (gated delta)", [PROMPTS], speculative_config=NGRAM, max_model_len=128
+    ),
     "async scheduling": async_scheduling,
     "LFM2 with drafts": partial(matches_transformers, "LFM2", speculative_config=NGRAM, max_model_len=128),
     "LFM2 with drafts, in bfloat16": partial(

@@ -207,6 +207,35 @@ def delta_decode(
     return _delta_rule(q, k, v, gates, states, rows, starts, epsilon=1e-5, checkpoints={}).transpose(0, 1)
 
 
+def delta_verify(
+    a_log: Tensor,
+    dt_bias: Tensor,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    a: Tensor,
+    b: Tensor,
+    states: Tensor,
+    rows: Tensor,
+    accepted: Tensor,
+    starts: Tensor,
+    normalise: bool,
+    softplus_beta: float,
+    softplus_threshold: float,
+) -> Tensor:
+    """A step with drafts. It goes on from the last accepted token's row, and leaves each token's state in a row."""
+    refuse(raw_keys=not normalise, other_softplus=(softplus_beta, softplus_threshold) != (1, 20))
+    gates, spans = delta_gates(a_log, a, b, dt_bias), _spans(starts)
+    saved = {
+        token: row
+        for span, its in zip(spans, rows.tolist(), strict=True)
+        for token, row in zip(span, its, strict=False)
+    }
+    last = torch.tensor([saved[span[-1]] if span else 0 for span in _spans(starts)])
+    states[last] = states[rows[range(len(rows)), accepted.long() - 1].long()]
+    return _delta_rule(q[None], k[None], v[None], gates, states, last, starts, epsilon=1e-5, checkpoints=saved)[0]
+
+
 STAND_INS: dict[seams.Seam, Callable[..., Any]] = {
     seams.MAMBA_PREFILL: mamba_prefill,
     seams.MAMBA_DECODE: mamba_decode,
@@ -214,4 +243,5 @@ STAND_INS: dict[seams.Seam, Callable[..., Any]] = {
     seams.DELTA_GATES: delta_gates,
     seams.DELTA_PREFILL: delta_prefill,
     seams.DELTA_DECODE: delta_decode,
+    seams.DELTA_VERIFY: delta_verify,
 }

@@ -64,8 +64,9 @@ def drive(engine: Any, requests: list[dict[str, Any]], patience: int = 100) -> d
             last_progress = step
         if step - last_progress >= patience and step >= last_arrival:
             stuck = [name for name, answer in answers.items() if answer["finish"] is None]
-            where = " and ".join(f"{name!r} at {progress.furthest[name]}" for name in stuck)
-            emit(Stalled(f"no progress for {patience} steps: {where} computed tokens"))
+            where = " and ".join(f"{name!r} at {progress.furthest[name]}" for name in stuck[:3])
+            others = f", and {len(stuck) - 3} more requests" if len(stuck) > 3 else ""
+            emit(Stalled(f"no progress for {patience} steps: {where} computed tokens{others}"))
             engine.abort_request(stuck)
             engine.step()  # lets the model runner forget them
             break

@@ -7,13 +7,24 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from .shrinking import Config, shrink
+from .shrinking import TEXT_PARTS, Config, shrink
 
 SMALL_FILES = ["*.json", "*.model", "*.model.v*", "*.txt", "*.jinja", "*.tiktoken"]
 ABOUT_THE_WEIGHTS = ["*.index.json", "*quant*.json"]
 _QUANTISATION = ("quantization_config", "compression_config", "quantization")
 _SAVED_IN_ANOTHER_FORM = ("deepseek_v4", "dory", "laguna")  # than vLLM loads
 _MOST_PARAMETERS = 2 * 10**9
+_OF_THE_FRONT_END = ("vocab_size", "max_position_embeddings", "bos_token_id", "eos_token_id", "pad_token_id")
+_PLAIN = {
+    "architectures": ["LlamaForCausalLM"],
+    "model_type": "llama",
+    "dtype": "bfloat16",
+    "hidden_size": 256,
+    "intermediate_size": 256,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 8,
+    "max_position_embeddings": 2**17,
+}
 
 
 def small_files_of(model: str, revision: str | None = None, remote_code: bool = False) -> dict[str, Path]:
@@ -35,12 +46,10 @@ def small_files_of(model: str, revision: str | None = None, remote_code: bool = 
 
 
 def build_miniature(
-    folder: str, model: str, ranks: int = 1, stages: int = 2, revision: str | None = None, remote_code: bool = False
+    folder: str, model: str, ranks: int = 1, stages: int = 1, revision: str | None = None, remote_code: bool = False
 ) -> None:
     """If transformers cannot build the architecture, the folder is left without weights."""
-    for name, path in small_files_of(model, revision, remote_code).items():
-        Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(path, Path(folder, name))
+    _copy_small_files(folder, model, revision, remote_code)
     file = Path(folder, "config.json")
     if (mistrals := Path(folder, "params.json")).exists():
         if not file.exists():
@@ -54,6 +63,25 @@ def build_miniature(
     file.write_text(json.dumps(small, indent=1))
     if loaded and loaded.model_type not in _SAVED_IN_ANOTHER_FORM:
         _save_weights(folder, remote_code)
+
+
+def build_plain_model(folder: str, model: str, revision: str | None = None, remote_code: bool = False) -> None:
+    """A one-layer Llama with no weights, under the model's own tokenizer and template."""
+    _copy_small_files(folder, model, revision, remote_code)
+    file = Path(folder, "config.json")
+    stated = json.loads(file.read_bytes() if file.exists() else Path(folder, "params.json").read_bytes())
+    text = stated | next((stated[name] for name in TEXT_PARTS if isinstance(stated.get(name), dict)), {})
+    kept = {name: text[name] for name in _OF_THE_FRONT_END if text.get(name) is not None}
+    file.write_text(json.dumps(_PLAIN | kept))
+    Path(folder, "params.json").unlink(missing_ok=True)
+    if (processors := Path(folder, "chat_template.json")).exists() and not Path(folder, "chat_template.jinja").exists():
+        Path(folder, "chat_template.jinja").write_text(json.loads(processors.read_bytes())["chat_template"])
+
+
+def _copy_small_files(folder: str, model: str, revision: str | None, remote_code: bool) -> None:
+    for name, path in small_files_of(model, revision, remote_code).items():
+        Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, Path(folder, name))
 
 
 def _from_mistrals_format(folder: str) -> Config:

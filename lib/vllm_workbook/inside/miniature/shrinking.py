@@ -3,6 +3,7 @@
 Heads keep their size and layers their order, because rotary tables and layer patterns depend on those.
 """
 
+import itertools
 import math
 import re
 from typing import Any
@@ -12,7 +13,7 @@ Config = dict[str, Any]
 _LAYERS = ("num_hidden_layers", "n_layer", "n_layers", "num_layers", "encoder_layers", "decoder_layers", "depth")
 _HEADS = ("num_attention_heads", "n_head", "n_heads", "encoder_attention_heads", "decoder_attention_heads")
 _WIDTHS = ("hidden_size", "n_embd", "n_embed", "d_model")
-_TEXT_PARTS = ("text_config", "llm_config", "language_config")
+TEXT_PARTS = ("text_config", "llm_config", "language_config")
 _LAYER_NUMBERS = re.compile(r"(?!no_rope_).*(_ids|_idxs|_indices|_indexes|_layers)")
 # Each says where a second kind of layer first comes.
 _FIRST_OF_A_KIND = re.compile(r"first_k_dense_replace|num_dense_layers|\w+_layer_(offset|start_index)")
@@ -35,17 +36,17 @@ _CEILINGS = {
 
 
 def shrink(config: Config, ranks: int = 1, stages: int = 1) -> Config:
-    """The result divides among `ranks` parallel workers, and has a layer for each of the pipeline's `stages`."""
-    part = next((name for name in _TEXT_PARTS if isinstance(config.get(name), dict)), None)
+    """The result divides among `ranks` parallel workers, and each of a pipeline's `stages` keeps its kinds of layer."""
+    part = next((name for name in TEXT_PARTS if isinstance(config.get(name), dict)), None)
     text = config[part] if part else config
-    small_text = _narrow(_shorten(text, max(2, stages)), math.lcm(4, ranks))
+    small_text = _narrow(_shorten(text, stages), math.lcm(4, ranks))
     old_width, new_width = _first(text, _WIDTHS), _first(small_text, _WIDTHS)
     small = config | {part: small_text} if part else small_text
     if part and config.get("hidden_size") == old_width:
         small["hidden_size"] = new_width
     for name, tower in config.items():
         if name in ("vision_config", "audio_config") and isinstance(tower, dict):
-            small[name] = _shorten(tower, 2)
+            small[name] = _shorten(tower, 1)
             # A tower keeps its own width, but must end in the text's.
             outputs = ["out_hidden_size", "text_hidden_size", "output_dim", *(["hidden_size"] * ("embed_dim" in tower))]
             small[name] |= {key: new_width for key in outputs if tower.get(key) == old_width}
@@ -88,13 +89,32 @@ def _layers_needed(config: Config, layers: int) -> int:
     return max(need for need in needs if need <= _MOST_LAYERS)
 
 
-def _shorten(config: Config, least: int) -> Config:
+def _kinds_by_stage(kinds: Any, stages: int) -> list[set[str]]:
+    """As vLLM divides layers: those left over go to the stages before the last."""
+    sizes = [len(kinds) // stages] * stages
+    for extra in range(len(kinds) % stages):
+        sizes[-2 - extra] += 1
+    ends = list(itertools.accumulate(sizes))
+    return [set(map(str, kinds[end - size : end])) for size, end in zip(sizes, ends, strict=True)]
+
+
+def _layers_for_a_pipeline(config: Config, layers: int, least: int, stages: int) -> int:
+    lists = [value for name, value in config.items() if _is_for_each_layer(name, value, layers)]
+    for kept in range(least * stages, layers):
+        if all(_kinds_by_stage(kinds[:kept], stages) == _kinds_by_stage(kinds, stages) for kinds in lists):
+            return kept
+    return layers
+
+
+def _shorten(config: Config, stages: int) -> Config:
     layers = _first(config, _LAYERS)
     if not layers:
         return dict(config)
     period = _layers_needed(config, layers)
     shares_caches = _is_size(config.get("num_kv_shared_layers"))  # the last layers read those of their kind
-    kept = min(layers, max(least, 2 * period if shares_caches else period))
+    kept = min(layers, max(2, 2 * period if shares_caches else period))
+    if stages > 1:
+        kept = max(kept, _layers_for_a_pipeline(config, layers, period, stages))
     small = _first_layers(config, layers, kept)
     small |= {name: min(config[name], kept) for name in _LAYERS if _is_size(config.get(name))}
     if shares_caches:

@@ -1,29 +1,37 @@
-"""Puts a miniature in the place of each model that an engine is given."""
+"""Puts a miniature in the place of each model that an engine or transformers is given."""
 
-import fcntl
-import hashlib
-import json
+import contextlib
+import copy
 import math
 import os
-import shutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ..compat import release_of
-from ..events import MiniatureUsed, ModelNamed, Overridden, disclose, emit
-from ..replacing import replace
-from ..seams import ENGINE_CONFIG, MODEL_CONFIG
+from ..events import ModelNamed, Overridden, disclose, emit
+from ..order import order
+from ..replacing import calling_module, replace
+from ..seams import ENGINE_CONFIG, LOAD_WEIGHTS, MODEL_CONFIG
 from .fitting import refuse, refuse_missing_folder, refuse_too_large
 from .hub import why_not_served
-from .making import build_miniature, small_files_of
+from .store import MINIATURES, Shape, miniature_of, note_use, used_by
 
-MINIATURES = "WORKBOOK_MINIATURES"  # the folder that keeps them, if they are wanted
+PLAIN = "WORKBOOK_PLAIN_MODEL"  # set if the replies are dictated, and the model's own architecture could not run
+_DUMMY = "drawn by vLLM"
+# These serve only quantised weights, or kernels that CPU mode lacks.
+_OF_QUANTISATION = ("quantization", "quantization_config", "moe_backend", "linear_backend")
+_OF_A_QUANTISED_CACHE = ("kv_cache_dtype", "calculate_kv_scales", "kv_cache_dtype_skip_layers")
+_OF_THE_ARCHITECTURE = (
+    *("speculative_config", "enable_expert_parallel", "hf_overrides", "attention_backend", "block_size"),
+    *("limit_mm_per_prompt", "mamba_cache_mode", "tensor_parallel_size", "pipeline_parallel_size"),
+)
 
 
 def install() -> None:
     replace(MODEL_CONFIG, _swap_for_a_model)
     replace(ENGINE_CONFIG, _swap_for_an_engine)
+    if MINIATURES in os.environ:
+        replace(LOAD_WEIGHTS, _swap_for_transformers)
 
 
 def _swap_for_a_model(create: Callable[..., Any], arguments: Any) -> Any:
@@ -38,27 +46,68 @@ def _swap_for_an_engine(create: Callable[..., Any], arguments: Any, *args: Any, 
     return config
 
 
+def _swap_for_transformers(load: Callable[..., Any], model: Any, *args: Any, **options: Any) -> Any:
+    """A script that holds vLLM to transformers must give both the same weights."""
+    name = str(args[0] if args else options.get("pretrained_model_name_or_path"))
+    if name.startswith((os.environ[MINIATURES], "None")) or calling_module().startswith("vllm."):
+        return load(model, *args, **options)
+    shape = Shape(remote_code=bool(options.get("trust_remote_code")))
+    folder = used_by(name, "vLLM") or miniature_of(name, options.get("revision"), shape)
+    note_use(name, "transformers", folder if any(Path(folder).glob("*.safetensors")) else "none")
+    for about_the_original in ("pretrained_model_name_or_path", "revision", "_commit_hash", "adapter_kwargs"):
+        options.pop(about_the_original, None)
+    if (config := options.get("config")) is not None:  # AutoModel has read the full-size one
+        options["config"] = type(config).from_pretrained(folder)
+    return load(model, folder, *args[1:], **options)
+
+
 def _swap(arguments: Any) -> None:
     name, cache = str(arguments.model), os.environ.get(MINIATURES)
     refuse_missing_folder(name)
     disclose(ModelNamed(name))
     if cache is None or name.startswith(cache):
         return
+    is_plain = PLAIN in os.environ
+    _drop(arguments, _OF_QUANTISATION, "the miniature is not quantised")
+    if order.device == "cpu":
+        _drop(arguments, _OF_A_QUANTISED_CACHE, "the miniature is not quantised")
+    if is_plain:
+        _keep_the_tokenizer_mode(arguments)
+        _drop(arguments, _OF_THE_ARCHITECTURE, "a plain model stands in")
+    ranks = math.lcm(4, max(1, arguments.tensor_parallel_size * arguments.data_parallel_size))  # vLLM judges a bad size
+    shape = Shape(ranks, max(1, arguments.pipeline_parallel_size), bool(arguments.trust_remote_code), is_plain)
     described = arguments.hf_config_path or _unquantised_twin(name, arguments.tokenizer)
-    arguments.model = _miniature_of(described, arguments.revision, arguments, Path(cache))
+    arguments.model = miniature_of(described, arguments.revision, shape)
     arguments.served_model_name = arguments.served_model_name or name
-    if arguments.quantization:
-        emit(Overridden(f"quantization={arguments.quantization} is dropped, because the miniature is not quantised"))
-    arguments.quantization, arguments.hf_config_path, arguments.config_format = None, None, "auto"
+    arguments.hf_config_path, arguments.config_format = None, "auto"
     drafts = arguments.speculative_config or {}
     if drafts.get("model") not in (None, "ngram", "[ngram]", "suffix"):
-        drafts["model"] = _miniature_of(drafts["model"], drafts.get("revision"), arguments, Path(cache))
+        drafts["model"] = miniature_of(drafts["model"], drafts.get("revision"), shape)
     needs_other_weights = drafts and not str(drafts.get("method")).startswith(("ngram", "suffix", "draft_model"))
     if needs_other_weights or not any(Path(arguments.model).glob("*.safetensors")):
         emit(Overridden("load_format=dummy: vLLM draws the miniature's seeded weights, so no weight loader runs"))
         arguments.load_format = "dummy"
     elif arguments.load_format != "dummy":
         arguments.load_format = "auto"
+    note_use(name, "vLLM", _DUMMY if arguments.load_format == "dummy" else arguments.model)
+
+
+def _drop(arguments: Any, names: tuple[str, ...], why: str) -> None:
+    defaults = type(arguments)(model=os.environ[MINIATURES])
+    for name in names:
+        if hasattr(arguments, name) and (value := getattr(arguments, name)) and value != getattr(defaults, name):
+            emit(Overridden(f"{name}={value} is dropped, because {why}"))
+            setattr(arguments, name, getattr(defaults, name))
+
+
+def _keep_the_tokenizer_mode(arguments: Any) -> None:
+    """vLLM chooses it by the architecture, if it can read that model's config at all."""
+    cache = os.environ.pop(MINIATURES)
+    try:
+        with contextlib.suppress(Exception):
+            arguments.tokenizer_mode = copy.copy(arguments).create_model_config().tokenizer_mode
+    finally:
+        os.environ[MINIATURES] = cache
 
 
 def _unquantised_twin(name: str, tokenizer: str | None) -> str:
@@ -75,37 +124,3 @@ def _unquantised_twin(name: str, tokenizer: str | None) -> str:
     if not base:
         refuse("no-miniature", f"{name} does not say which model it was made from, so name that with --tokenizer")
     return str(base[0] if isinstance(base, list) else base)
-
-
-def _miniature_of(name: str, revision: str | None, arguments: Any, cache: Path) -> str:
-    import transformers
-
-    ranks = math.lcm(4, max(1, arguments.tensor_parallel_size * arguments.data_parallel_size))  # vLLM judges a bad size
-    stages, remote_code = max(2, arguments.pipeline_parallel_size), bool(arguments.trust_remote_code)
-    try:
-        files = small_files_of(name, revision, remote_code)
-    except Exception as error:  # the client raises its own errors, its HTTP library's and OSError
-        refuse("no-model", f"{name}: {why_not_served(error)}")
-    # Two major releases of transformers write different configs.
-    digest = hashlib.sha256(repr([ranks, stages, remote_code, release_of(transformers.__version__)[0]]).encode())
-    for path in [*files.values(), *(Path(__file__).with_name(rules) for rules in ("making.py", "shrinking.py"))]:
-        digest.update(path.name.encode() + path.read_bytes())
-    home = cache / digest.hexdigest()[:16]
-    folder, partial = home / Path(name).resolve().name, home / ".part"  # vLLM reads some things from a model's name
-    home.mkdir(parents=True, exist_ok=True)
-    with (home / ".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not folder.exists():
-            shutil.rmtree(partial, ignore_errors=True)
-            try:
-                build_miniature(str(partial), name, ranks, stages, revision, remote_code)
-            except Exception as error:
-                refuse("no-miniature", f"{name}: {type(error).__name__}: {_first_line(error)}")
-            partial.rename(folder)
-    [architecture, *_] = json.loads((folder / "config.json").read_bytes()).get("architectures") or ["model"]
-    emit(MiniatureUsed(name, f"a small {architecture} with seeded random weights, number {home.name}"))
-    return str(folder)
-
-
-def _first_line(error: Exception) -> str:
-    return " ".join(str(error).split())[:300]

@@ -18,6 +18,7 @@ def build_reciting_model(folder: str, prompt_end: str, pieces: list[str]) -> Non
     tokenizer = Tokenizer(models.WordLevel({"<unk>": 0, "</s>": 1}, unk_token="<unk>"))
     tokenizer.decoder = decoders.Fuse()
     tokenizer.add_tokens([prompt_end, *pieces])
+    Path(folder).mkdir(parents=True, exist_ok=True)
     tokenizer.save(str(Path(folder, "tokenizer.json")))
     template = "{{ messages[-1].content }}" + prompt_end
     settings = {"tokenizer_class": "PreTrainedTokenizerFast", "eos_token": "</s>", "chat_template": template}

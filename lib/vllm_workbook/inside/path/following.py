@@ -3,7 +3,9 @@
 import ast
 import builtins
 import importlib.machinery
+import logging
 import os
+import pprint
 import re
 import runpy
 import sys
@@ -12,12 +14,15 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
-from ..events import Outlined, SymptomPrinted, disclose, emit
+from ..events import Outlined, Printed, SymptomPrinted, disclose, emit
 from ..hooks import passed_on, when_imported, wrap
 from ..observe.steps import callers, spans, steps_now
 from ..order import FOLLOWED, SYMPTOM, is_installed, order
 from . import recording
 from .probes import Probes
+
+_MOST_LINES = 300
+_GO_BETWEENS = (str(Path(__file__).parents[1]), *(module.__file__ or "" for module in (logging, pprint)))
 
 
 def install() -> None:
@@ -45,8 +50,9 @@ def install() -> None:
 
     _follow_spawned()
     when_imported("_pytest.assertion.rewrite", _follow_tests)
-    if symptom := os.environ.get(SYMPTOM):
-        for stream in (sys.stdout, sys.stderr):
+    for stream in (sys.stdout, sys.stderr):
+        _note_own_lines(stream)
+        if symptom := os.environ.get(SYMPTOM):
             _watch_output(stream, re.compile(symptom))
 
 
@@ -113,6 +119,23 @@ def _follow_tests(rewriting: ModuleType) -> None:
     @wrap(rewriting, "_read_pyc")
     def _cached(read: Callable[..., Any], source: Path, *args: Any) -> Any:
         return None if _is_own(str(source)) else read(source, *args)
+
+
+def _note_own_lines(stream: Any) -> None:
+    """Lines that reach the stream straight from the script, or through the standard library alone."""
+    line, count = "", 0
+
+    @wrap(stream, "write")
+    def _(write: Callable[[str], int], text: str) -> int:
+        nonlocal line, count
+        written = write(text)
+        files = (frame.f_code.co_filename for frame in callers())
+        if count < _MOST_LINES and next((file for file in files if not file.startswith(_GO_BETWEENS)), "") in spans:
+            *whole, line = (line[-2000:] + text).split("\n")
+            for each in filter(str.strip, whole):
+                count += 1
+                emit(Printed(each[:500] if count < _MOST_LINES else "[... and more ...]"))
+        return written
 
 
 def _watch_output(stream: Any, symptom: re.Pattern[str]) -> None:

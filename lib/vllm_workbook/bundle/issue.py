@@ -1,0 +1,107 @@
+"""issue.md: a bug report, in the order of vLLM's own form."""
+
+import functools
+import re
+import shlex
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from ..builds.releases import find_release, newer_release
+from ..builds.sources import find, obtain
+from ..errors import WorkbookError
+from ..inside.environment import collect_env
+from ..report.account import account_of
+from ..report.cards import render
+from ..results.folders import MARK
+from ..results.portable import NO_CLIENT
+from ..results.result import ArmRecord, Result
+from ..runner.devices import survey
+from ..runner.job import Job
+from ..runner.run import run
+from . import markdown
+from .comment import GITHUB_LIMIT
+from .telling import output, telling
+
+_SECONDS = 180
+_LONGEST_TITLE = 240  # GitHub takes 256 characters
+
+
+def issue(folder: Path, result: Result, files: dict[str, str], clean: Callable[[str], str], also_on: str = "") -> str:
+    """`files` are the script and what it reads, as they are shared. `also_on` is a newer release that has it too."""
+    arm = telling(result.arms, "fixed" if result.is_a_regression else "stock")
+    assert arm is not None
+    script, account = result.script, account_of(folder, result)
+    main = script.name if script else "repro.py"
+    files = {
+        name: text.removeprefix(f"{MARK}\n") for name, text in sorted(files.items(), key=lambda each: each[0] != main)
+    }
+    files.pop(NO_CLIENT, None)
+    has_own_title = result.title and not (script and " on vLLM " in result.title)
+    title = result.title if has_own_title else arm.detail if account.is_made_up else clean(account.cause)
+    values = {
+        "title": " ".join(title.split())[:_LONGEST_TITLE].rstrip("."),
+        "story": "" if account.is_made_up else clean(account.motivation),
+        "result": result,
+        "arm": arm,
+        "environment": clean(
+            _environment(result.stock_build.release if result.stock_build else str(arm.vllm), arm.device)
+        ),
+        "controls": [each for each in result.arms if each.role == "control" and each.outcome == "healthy"],
+        "files": files,
+        "command": shlex.join(_command(result)) if files else "",
+        "output": output(arm, clean(arm.read_log(folder))),
+        "not_stock": _not_stock(result, arm),
+        "also_on": also_on,
+        "newer": not also_on and newer_release(arm.vllm),
+        "prose": markdown.prose,
+        "code": markdown.code,
+    }
+    room = 30_000  # for each block
+    while True:
+        block = functools.partial(markdown.block, room=max(room, 200))
+        text = render("issue.md.jinja", __package__, block=block, **values)
+        if len(text.encode()) <= GITHUB_LIMIT or room == 0:
+            return text.encode()[:GITHUB_LIMIT].decode(errors="ignore")
+        room //= 2
+
+
+def _command(result: Result) -> list[str]:
+    if (script := result.script) is None:
+        return ["python", "repro.py"]
+    program = "bash" if script.is_shell else "pytest" if script.is_pytest else "python"
+    return [program, script.name + script.selection, *script.arguments]
+
+
+def _not_stock(result: Result, arm: ArmRecord) -> list[str]:
+    things = []
+    if arm.device == "cpu":
+        things.append(
+            "It ran on CPU, with vLLM's own CPU platform from the CUDA wheel. It has not been tried on a GPU."
+        )
+    if arm.stand_ins:
+        things.append(
+            f"Plain PyTorch stood in for these compiled kernels: {', '.join(f'`{name}`' for name in arm.stand_ins)}."
+        )
+    if result.script and result.script.replies:
+        things.append("The model's reply was dictated: its sampled tokens were replaced as the scheduler took them.")
+    if result.stock_build and (result.stock_build.commit or result.stock_build.diffs):
+        things.append(
+            f"The build was {result.stock_build.commit or 'a changed copy'}, over the wheel that is described above."
+        )
+    if result.is_a_regression:
+        things.append(f"It fails only with {', '.join(f'`{patch.name}`' for patch in result.patches)} applied.")
+    return things + result.caveats
+
+
+@functools.cache
+def _environment(release: str, device: str) -> str:
+    """From the official wheel, since a result may be a stranger's."""
+    try:
+        build = obtain(find(release if re.fullmatch("[0-9a-f]{40}", release) else str(find_release(release))))
+    except WorkbookError as error:
+        return f"collect_env could not run: {error}"
+    with tempfile.TemporaryDirectory(prefix="vllm-workbook-") as scratch:
+        chosen = survey("cpu" if device == "cpu" else "auto")
+        ran = run(Job.of(collect_env, uses_vllm=False), build, chosen, Path(scratch, "log"), _SECONDS)
+    return str(ran.value) if ran.ending == "returned" else f"collect_env failed on vLLM {release}: {ran.detail}"
