@@ -19,7 +19,7 @@ from vllm_workbook import Case, Engine, WrongAnswer, invariants, request
 from vllm_workbook.builds.sources import find, obtain
 from vllm_workbook.catalogue.entries import defects
 from vllm_workbook.hunting.rounds import play_round
-from vllm_workbook.inside.hunt.jobs import Round
+from vllm_workbook.inside.hunt.target import Round
 from vllm_workbook.inside.targets import targets
 from vllm_workbook.results.result import Result
 from vllm_workbook.runner.devices import Device

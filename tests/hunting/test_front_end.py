@@ -12,9 +12,9 @@ from vllm_workbook.builds.sources import find
 from vllm_workbook.builds.upstream_tree import lay_tests
 from vllm_workbook.hunting.confirming import Replay
 from vllm_workbook.hunting.rounds import in_build, play_round
-from vllm_workbook.inside.hunt.jobs import Round, attempt, shrink_some
+from vllm_workbook.inside.hunt.jobs import attempt, shrink_some
 from vllm_workbook.inside.hunt.shrinking import shrink
-from vllm_workbook.inside.hunt.target import Example
+from vllm_workbook.inside.hunt.target import Example, Round
 from vllm_workbook.inside.targets.front_end import features
 from vllm_workbook.inside.targets.front_end.exchanges import exchange_of
 from vllm_workbook.inside.targets.front_end.families import families

@@ -8,8 +8,9 @@ from tests.support import build_of, edit, slowly, workbook
 from vllm_workbook.builds.sources import find
 from vllm_workbook.hunting.causes import fixes_for
 from vllm_workbook.hunting.rounds import in_build, play_round
-from vllm_workbook.inside.hunt.jobs import Round, attempt
+from vllm_workbook.inside.hunt.jobs import attempt
 from vllm_workbook.inside.hunt.shrinking import shrink
+from vllm_workbook.inside.hunt.target import Round
 from vllm_workbook.inside.targets import targets
 from vllm_workbook.inside.targets.scheduler.drawing import SETTINGS, draw_engine, draw_requests, vary
 from vllm_workbook.inside.targets.scheduler.models import MODELS

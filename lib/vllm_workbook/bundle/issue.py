@@ -1,15 +1,18 @@
 """issue.md: a bug report, in the order of vLLM's own form."""
 
+import datetime
 import functools
-import re
 import shlex
-import tempfile
+import socket
 from collections.abc import Callable
 from pathlib import Path
 
+import psutil
+
+from ..builds.commit_wheels import FULL_COMMIT
 from ..builds.releases import find_release, newer_release
-from ..builds.sources import find, obtain
-from ..errors import WorkbookError
+from ..builds.sources import find, is_at_hand, obtain
+from ..errors import SetupError, WorkbookError
 from ..inside.environment import collect_env
 from ..report.account import account_of
 from ..report.cards import render
@@ -19,6 +22,7 @@ from ..results.result import ArmRecord, Result
 from ..runner.devices import survey
 from ..runner.job import Job
 from ..runner.run import run
+from ..system.files import made_once
 from . import markdown
 from .comment import GITHUB_LIMIT
 from .telling import output, telling
@@ -94,14 +98,22 @@ def _not_stock(result: Result, arm: ArmRecord) -> list[str]:
     return things + result.caveats
 
 
-@functools.cache
 def _environment(release: str, device: str) -> str:
-    """From the official wheel, since a result may be a stranger's."""
+    """From the official wheel, since a result may be a stranger's. It is slow, so it is kept for the day."""
+
+    def collect(folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        job, chosen = Job.of(collect_env, uses_vllm=False), survey("cpu" if device == "cpu" else "auto")
+        ran = run(job, obtain(wheel), chosen, folder / "log", _SECONDS)
+        if ran.ending != "returned":
+            raise SetupError(ran.detail)
+        (folder / "output").write_text(ran.value, encoding="utf-8")
+
     try:
-        build = obtain(find(release if re.fullmatch("[0-9a-f]{40}", release) else str(find_release(release))))
+        wheel = find(release) if FULL_COMMIT.fullmatch(release) else find_release(release)
+        if not is_at_hand(wheel):
+            raise SetupError("its wheel is not in the cache")
+        occasion = [release, device, socket.gethostname(), psutil.boot_time(), str(datetime.date.today())]
+        return (made_once("environments", occasion, collect) / "output").read_text(encoding="utf-8")
     except WorkbookError as error:
-        return f"collect_env could not run: {error}"
-    with tempfile.TemporaryDirectory(prefix="vllm-workbook-") as scratch:
-        chosen = survey("cpu" if device == "cpu" else "auto")
-        ran = run(Job.of(collect_env, uses_vllm=False), build, chosen, Path(scratch, "log"), _SECONDS)
-    return str(ran.value) if ran.ending == "returned" else f"collect_env failed on vLLM {release}: {ran.detail}"
+        return f"vLLM Version: {release}\ncollect_env could not run: {error}"

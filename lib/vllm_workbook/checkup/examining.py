@@ -13,7 +13,8 @@ from ..errors import SetupError
 from ..hunting.rounds import in_build
 from ..inside.compat import at_least
 from ..inside.events import SeamUsed, TraceFailed
-from ..inside.hunt.jobs import Round, search
+from ..inside.hunt.jobs import search
+from ..inside.hunt.target import Round
 from ..inside.targets import targets
 from ..judging.question import Question
 from ..judging.rules import facts_of, findings

@@ -16,6 +16,7 @@ _SHARED = {
     "sources": "vLLM's own tests",
     "models": "tiny models and their answers",
     "miniatures": "small stand-ins for large models",
+    "environments": "what collect_env said, for bug reports",
     "extras": "packages that scenarios and checkouts asked for",
     "runtime": "vLLM's and Triton's own caches",
     "runs": "results and logs of notebooks that were run by hand",

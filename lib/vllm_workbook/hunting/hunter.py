@@ -11,8 +11,7 @@ from ..builds.sources import obtain
 from ..builds.support import caveats_of
 from ..errors import SetupError
 from ..inside.compat import at_least
-from ..inside.hunt.jobs import Round
-from ..inside.hunt.target import Example, Gaps, Target
+from ..inside.hunt.target import Example, Gaps, Round, Target
 from ..inside.targets import targets
 from ..inside.words import counted, listed
 from ..results.hunt import NOT_REPLAYED, Cell, Hunt

@@ -14,8 +14,8 @@ from ..builds.patches import Patch
 from ..builds.sources import Source, label_of, obtain
 from ..confining.confinement import Confinement, confinement_unless
 from ..errors import SetupError
-from ..inside.hunt.jobs import Round, attempt, search, shrink_some
-from ..inside.hunt.target import Example, Gaps
+from ..inside.hunt.jobs import attempt, search, shrink_some
+from ..inside.hunt.target import Example, Gaps, Round
 from ..runner.devices import Device
 from ..runner.job import Job
 from ..runner.run import run

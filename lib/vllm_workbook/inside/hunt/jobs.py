@@ -5,8 +5,7 @@ import itertools
 import logging
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 from random import Random
 from typing import Any
 
@@ -15,25 +14,9 @@ from .coverage import Coverage
 from .faults import OUR_FAULT
 from .shrinking import example_of
 from .steering import Steering
-from .target import Example, Gaps, Target
+from .target import Example, Gaps, Round, Target
 
 _MOST_FAULTS = 300
-
-
-@dataclass(frozen=True)
-class Round:
-    """A part of the search. The same seed and state give the same cases."""
-
-    target: str
-    seed: str
-    cases: int
-    seconds: float
-    only: Sequence[str] = ()  # the parts of the target to search, if not all
-    shard: int = 0
-    shards: int = 1
-    focus: dict[str, list[int]] = field(default_factory=dict)  # the lines that a patch changes
-    state: Any = None  # what the last round gave
-    known: Sequence[Any] = ()  # the cases of the examples so far
 
 
 def _prepared(name: str, coverage: Coverage | None = None) -> Target[Any]:
@@ -93,7 +76,7 @@ def search(fields: dict[str, Any]) -> dict[str, Any]:
 
 def _cases(target: Target[Any], plan: Round, rng: Random, steering: Steering) -> Iterator[Any]:
     """Some new ones, then some neighbours of a rare one, and so on."""
-    for burst in target.draw(rng, plan.only, plan.shard, plan.shards):
+    for burst in target.draw(rng, plan):
         yield from burst
         if rare := steering.choose(rng):
             yield from target.vary(rng, rare)

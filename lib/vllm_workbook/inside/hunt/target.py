@@ -12,6 +12,22 @@ Case = TypeVar("Case")  # one thing to try, as a named tuple of JSON data
 State = tuple[int, ...]
 
 
+@dataclass(frozen=True)
+class Round:
+    """A part of the search. The same seed and state give the same cases."""
+
+    target: str
+    seed: str
+    cases: int
+    seconds: float
+    only: Sequence[str] = ()  # the parts of the target to search, if not all
+    shard: int = 0
+    shards: int = 1
+    focus: dict[str, list[int]] = field(default_factory=dict)  # the lines that a patch changes
+    state: Any = None  # what the last round gave
+    known: Sequence[Any] = ()  # the cases of the examples so far
+
+
 @dataclass
 class Example:
     """A fault that the search met, once it has been shrunk."""
@@ -80,7 +96,7 @@ class Target(abc.ABC, Generic[Case]):
     def gaps(self, only: Sequence[str]) -> Gaps: ...
 
     @abc.abstractmethod
-    def draw(self, rng: Random, only: Sequence[str], shard: int, shards: int) -> Iterator[Iterator[Case]]:
+    def draw(self, rng: Random, plan: Round) -> Iterator[Iterator[Case]]:
         """Bursts of new cases, without end. Those of one burst share a start."""
 
     @abc.abstractmethod

@@ -2,13 +2,13 @@
 
 import importlib
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from random import Random
 from typing import Any
 
 from ...hunt.faults import OUR_FAULT, Fault
-from ...hunt.target import Example, Reproducer
+from ...hunt.target import Example, Reproducer, Round
 from ...replacing import instead, replace, require
 from ...seams import BLOCK_ADDRESSES, Part
 from ..scheduler import causes, engines
@@ -84,7 +84,7 @@ class Connectors(Scheduler):
         worker = importlib.import_module(f"{_CONNECTORS}.offloading.worker")
         replace(BLOCK_ADDRESSES, instead(lambda blocks, _caches: blocks), on=worker)  # the ledger goes by their numbers
 
-    def draw(self, rng: Random, only: Sequence[str], shard: int, shards: int) -> Iterator[Iterator[Workload]]:
+    def draw(self, rng: Random, plan: Round) -> Iterator[Iterator[Workload]]:
         models, settings = engines.models_of_this_build(), engines.settings_of_this_build()
         while True:
             yield self._burst(drawing.draw_requests, rng, drawing.draw_engine(rng, models, settings))

@@ -6,7 +6,7 @@ from random import Random
 from typing import Any
 
 from ...hunt.faults import OUR_FAULT, Fault
-from ...hunt.target import Example, Gaps, Reproducer, Seen, Target
+from ...hunt.target import Example, Gaps, Reproducer, Round, Seen, Target
 from ...words import listed
 from . import features
 from .families import Family, families
@@ -69,11 +69,13 @@ class FrontEnd(Target[Turn]):
                 (gaps.failures if is_missed else gaps.limits)[name + " reasoning" * (kind != "tool")] = _UNKNOWN
         return gaps
 
-    def draw(self, rng: Random, only: Sequence[str], shard: int, shards: int) -> Iterator[Iterator[Turn]]:
-        chosen = self._families(only)
-        own = chosen[shard::shards] if len(chosen) > 2 * shards else chosen  # each server takes time to start
+    def draw(self, rng: Random, plan: Round) -> Iterator[Iterator[Turn]]:
+        chosen = self._families(plan.only)
+        # Each server takes time to start, so the shards share them out.
+        own = chosen[plan.shard :: plan.shards] if len(chosen) > 2 * plan.shards else chosen
+        first = [family for family in chosen if any(_is_named_like(family, file) for file in plan.focus)]
         while own:
-            for family in rng.sample(own, len(own)):
+            for family in rng.sample(first, len(first)) + rng.sample(own, len(own)):
                 yield (features.draw(rng, family) for _ in range(_CASES_OF_A_BURST))
 
     def vary(self, rng: Random, case: Turn) -> Iterator[Turn]:
@@ -177,6 +179,12 @@ class FrontEnd(Target[Turn]):
         played = play(server, case)
         self.steps += server.core.steps - steps
         return played
+
+
+def _is_named_like(family: Family, file: str) -> bool:
+    """A guess at whom a patch concerns, which only decides what a short search tries first."""
+    stem = re.sub(r"[\W_]", "", file.rpartition("/")[2])
+    return any(name and stem.startswith(re.sub(r"[\W_]", "", name)[:5]) for name in (family.tool, family.reasoning))
 
 
 def _phrase(feature: str) -> str:

@@ -6,7 +6,7 @@ from random import Random
 from typing import Any
 
 from ...hunt.faults import OUR_FAULT, Fault, crash, time_limit
-from ...hunt.target import Example, Gaps, Reproducer, Seen, Target
+from ...hunt.target import Example, Gaps, Reproducer, Round, Seen, Target
 from ...replacing import why_broken
 from ...seams import Part
 from ...words import listed
@@ -58,7 +58,7 @@ class Scheduler(Target[Workload]):
                 gaps.failures[model.words] = "vLLM refuses to start it"
         return gaps
 
-    def draw(self, rng: Random, only: Sequence[str], shard: int, shards: int) -> Iterator[Iterator[Workload]]:
+    def draw(self, rng: Random, plan: Round) -> Iterator[Iterator[Workload]]:
         models, settings = engines.models_of_this_build(), engines.settings_of_this_build()
         while True:
             yield self._burst(drawing.draw_requests, rng, drawing.draw_engine(rng, models, settings))
