@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from random import Random
 
 import jinja2
@@ -81,7 +82,7 @@ def test_a_real_server_gives_the_predicted_answer(tmp_path):
 @pytest.mark.full
 def test_a_findings_bundle_verifies_and_its_test_fails_on_the_defect(tmp_path):
     assert workbook("hunt", "--vllm", "0.36.0", "--parser", "dots", "--seconds", 4, cwd=tmp_path).returncode == 1
-    [folder] = (tmp_path / "out").glob("finding-*-arguments")
+    folder = min(tmp_path.glob("out/*/test_parser.py")).parent
     workbook("check", "test_parser.py", "--vllm", "0.36.0", "--out", tmp_path / "test", cwd=folder)
     assert result_in(tmp_path / "test")["verdict"] == "reproduced"
     assert workbook("bundle", folder, cwd=tmp_path).returncode == 0
@@ -89,6 +90,7 @@ def test_a_findings_bundle_verifies_and_its_test_fails_on_the_defect(tmp_path):
     assert done.returncode == 0, done.stdout
 
 
+# Those of Phi-4-mini and Llama 3.2 are left out: they write an earlier call in another way than they ask for one.
 TEMPLATES = {
     "apertus": "apertus",
     "deepseek_v3 + deepseek_r1 reasoning": "deepseekv3",
@@ -104,8 +106,6 @@ TEMPLATES = {
     "llama4_json": "llama4_json",
     "llama4_pythonic": "llama4_pythonic",
     "muse_glimmer + muse_glimmer reasoning": "muse_glimmer",
-    "phi4_mini_json": "phi4_mini",
-    "pythonic": "llama3.2_pythonic",
     "qwen3_coder": "qwen3coder",
     "xlam": "xlam_qwen",
 }
@@ -130,5 +130,5 @@ def test_a_call_is_written_as_the_models_own_template_writes_it(examples, name):
     tools = [
         {"type": "function", "function": tool["function"] | {"description": ""}} for tool in exchange.body["tools"]
     ]
-    written = template.render(messages=messages, tools=tools, bos_token="", eos_token="", strftime_now=str)
+    written = template.render(messages=messages, tools=tools, bos_token="", eos_token="", strftime_now=time.strftime)
     assert re.sub(r"\s", "", exchange.answer) in re.sub(r"\s", "", written), written[-300:]

@@ -141,7 +141,7 @@ def test_a_fault_is_the_connectors_only_if_the_workload_is_healthy_without_it():
     pair = Request(0, 0, 65, 1), Request(0, 0, 33, 1)
     cases = [
         ("wrong state", workload("hybrid", zeroed, 1, *pair)),
-        (None, workload("hybrid", zeroed | {"lag": 3, "failing": 2}, ROOMY, *pair)),
+        (None, workload("hybrid", zeroed | {"lag": 3, "failing_loads": 1}, ROOMY, *pair)),
         ("never idle", workload("full", LAZY, 3, Request(0, 3, 35, 14), Request(0, 3, 18, 15))),
         (None, PAIRS[0][1]._replace(settings=PAIRS[0][1].settings | TIER)),
     ]

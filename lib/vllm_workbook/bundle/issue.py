@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import psutil
+from uv import find_uv_bin
 
 from ..builds.commit_wheels import FULL_COMMIT
 from ..builds.releases import find_release, newer_release
@@ -87,8 +88,6 @@ def _not_stock(result: Result, arm: ArmRecord) -> list[str]:
         things.append(
             f"Plain PyTorch stood in for these compiled kernels: {', '.join(f'`{name}`' for name in arm.stand_ins)}."
         )
-    if result.script and result.script.replies:
-        things.append("The model's reply was dictated: its sampled tokens were replaced as the scheduler took them.")
     if result.stock_build and (result.stock_build.commit or result.stock_build.diffs):
         things.append(
             f"The build was {result.stock_build.commit or 'a changed copy'}, over the wheel that is described above."
@@ -103,7 +102,10 @@ def _environment(release: str, device: str) -> str:
 
     def collect(folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        job, chosen = Job.of(collect_env, uses_vllm=False), survey("cpu" if device == "cpu" else "auto")
+        job, chosen = (
+            Job.of(collect_env, Path(find_uv_bin()).parent, uses_vllm=False),
+            survey("cpu" if device == "cpu" else "auto"),
+        )
         ran = run(job, obtain(wheel), chosen, folder / "log", _SECONDS)
         if ran.ending != "returned":
             raise SetupError(ran.detail)

@@ -2,33 +2,26 @@
 
 import re
 
-from ..inside.observe.tracebacks import ESCAPES
 from ..report.cards import brief
 from ..results.failures import Failure
-from ..results.output import tidy
+from ..results.output import unlogged
 from ..results.result import ArmRecord
 
 PYTEST_SUMMARY = re.compile(r"^=+ (\d+ \w+.* in [\d.]+s.*?) =+$", re.MULTILINE)
-# For output that cannot be traced to its writer. vLLM's processes and loggers mark their lines.
-_LOGGED = re.compile(
-    r"\([^()]*pid=\d+\)|(DEBUG|INFO|WARNING|ERROR)\b|\[?[WIE]\d{3,4} |\[rank|\[transformers\]|\[Gloo\]|\W*$"
-    r"|Loading |Fetching |Failed to import from vllm|\S+: \w*Warning: |\s*warnings?\.warn|\s*% Total|\s+Dload"
-    r"|platform linux|rootdir:|configfile:|plugins:|asyncio:|collect(ing|ed) |cachedir|=+ (test session|warnings)"
-)
 _PYTEST_FRAME = re.compile(r'^  File "[^"\n]*/(_pytest|pluggy)/[^"\n]*", line .*\n(    .*\n)*', re.MULTILINE)
 
 
 def printed(arm: ArmRecord, log: str) -> list[str]:
     if arm.printed is not None:
         return arm.printed
-    lines = _PYTEST_FRAME.sub("", ESCAPES.sub("", log)).splitlines()
-    return tidy("\n".join(line for line in lines if not _LOGGED.match(line)))[-30:]
+    return unlogged(_PYTEST_FRAME.sub("", log))[-30:]
 
 
 def output(arm: ArmRecord, log: str) -> list[str]:
     """What the script printed, each response, and the exception."""
     answers = [
-        f"{each.method} {each.path} answered {each.status}: {each.response.strip()[:300]}" for each in arm.exchanges
+        f"{each.method} {each.path} answered {each.status}: {' '.join(each.response[:300].split())}"
+        for each in arm.exchanges
     ]
     traceback = _traceback(arm.failure) if arm.failure and arm.outcome != "healthy" else []
     lines = printed(arm, log)

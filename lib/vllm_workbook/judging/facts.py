@@ -7,7 +7,7 @@ from functools import cached_property
 
 from ..inside.events import CommandFailed, Exchanged, FutureRead, ServerSeen, Stalled
 from ..results.failures import Failure
-from ..results.output import tidy
+from ..results.output import tidy, unlogged
 from ..results.run import Run, Sighting
 from .causes import Kind
 from .exceptions import lost_contact
@@ -84,10 +84,8 @@ class Facts:
             return self.run.detail
         lines = [command.line for command in self.run.all(CommandFailed) if command.status == self.status]
         # A server talks on as it shuts down, after the client has had its say.
-        said = (
-            re.sub(r"(?m)^\([^()]*pid=\d+\).*\n?", "", self.log[-100_000:]) if self.exchanges else self.log[-100_000:]
-        )
-        last_line = "".join(tidy(said)[-1:])[:300] if self.status else ""
+        said = (unlogged if self.exchanges else tidy)(self.log[-100_000:])
+        last_line = "".join(said[-1:])[:300] if self.status else ""
         where, after = f" from line {lines[-1]}" if lines else "", f" after: {last_line}" if last_line else ""
         return f"exit status {self.status}{where}{after}"
 

@@ -15,6 +15,12 @@ _NOISE = [
     (re.compile(r"0x[0-9a-f]{6,}"), "0x..."),
 ]
 _CHATTER = re.compile(r"(DEBUG|INFO) \d\d-\d\d |INFO: |\[Gloo\]|.*\d+%.*\|.*\[[\d:]+<")  # and progress bars
+# vLLM's processes and loggers mark their lines.
+_LOGGED = re.compile(
+    r"\([^()]*pid=\d+\)|(DEBUG|INFO|WARNING|ERROR)\b|\[?[WIE]\d{3,4} |\[rank|\[transformers\]|\[Gloo\]|\W*$"
+    r"|Loading |Fetching |Failed to import from vllm|\S+: \w*Warning: |\s*warnings?\.warn|\s*% Total|\s+Dload"
+    r"|platform linux|rootdir:|configfile:|plugins:|asyncio:|collect(ing|ed) |cachedir|=+ (test session|warnings)"
+)
 
 
 def tidy(log: str) -> list[str]:
@@ -27,6 +33,11 @@ def tidy(log: str) -> list[str]:
         if line.strip() and not _CHATTER.match(line):
             lines.append(line[:500])
     return lines[-_LINES:]
+
+
+def unlogged(log: str) -> list[str]:
+    """The lines that a script is likely to have printed, where they cannot be traced to their writer."""
+    return tidy("\n".join(line for line in ESCAPES.sub("", log).splitlines() if not _LOGGED.match(line)))
 
 
 def difference(stock: str, fixed: str) -> str:

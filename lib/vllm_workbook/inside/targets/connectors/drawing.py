@@ -18,7 +18,8 @@ SETTINGS: dict[str, Settings] = {
     SIMPLE: _OF_BOTH | {"lazy_offload": (0.4, [True], "lazy offloading")},
     CHUNKED: _OF_BOTH
     | {
-        "failing": (0.25, [1, 2, 3], "failed copies"),
+        "failing_stores": (0.15, [1, 2, 3], "failed stores"),
+        "failing_loads": (0.25, [1, 1, 2], "failed loads"),
         "blocks_per_chunk": (0.3, [2, 3], "several blocks to a chunk"),
         "offload_prompt_only": (0.6, [False], "offloaded answers"),
         "eviction_policy": (0.3, ["arc"], "ARC eviction"),
@@ -26,7 +27,7 @@ SETTINGS: dict[str, Settings] = {
         "sync_load_budget_bytes": (0.3, [2**15, 2**21], "synchronous loads"),
     },
 }
-OURS = ("lag", "failing")
+OURS = ("lag", "failing_stores", "failing_loads")
 _STALL_BY_THEMSELVES = {"max_num_scheduled_tokens", "enable_chunked_prefill"}
 
 

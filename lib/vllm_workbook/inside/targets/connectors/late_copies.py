@@ -5,17 +5,17 @@ vLLM's own code still does the copying, and a copy that vLLM waits for starts at
 
 import functools
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
 
-def hold_back(connector: Any, lag: int, failing: int = 0) -> None:
-    """Each copy starts `lag` steps late. If `failing` is N, every Nth one of OffloadingConnector's fails."""
+def hold_back(connector: Any, lag: int = 0, failing_stores: int = 0, failing_loads: int = 0) -> None:
+    """Each copy starts `lag` steps late. With `failing_loads=N`, every Nth load of OffloadingConnector's fails."""
     queues = Queues(lag)
     if half := getattr(connector, "connector_worker", None):
-        half.worker = LateWorker(half.worker, queues, failing)
+        half.worker = LateWorker(half.worker, queues, {"store": failing_stores, "load": failing_loads})
     else:
         connector.worker_handler._backend = LateBackend(connector.worker_handler._backend, queues)
     connector.bind_connector_metadata = functools.partial(queues.begin_step, connector.bind_connector_metadata)
@@ -46,9 +46,9 @@ class Queues:
 class LateWorker:
     """Around OffloadingConnector's worker."""
 
-    def __init__(self, worker: Any, queues: Queues, failing: int) -> None:
+    def __init__(self, worker: Any, queues: Queues, failing: dict[str, int]) -> None:
         self._worker, self._queues, self._failing = worker, queues, failing
-        self._count, self._failed = 0, list[int]()
+        self._counts, self._failed = Counter[str](), list[int]()
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._worker, name)
@@ -76,8 +76,8 @@ class LateWorker:
         return [*self._worker.get_finished(), *(TransferResult(job, False) for job in failed)]
 
     def _later(self, direction: str, job: int, copy: Callable[[], Any]) -> bool:
-        self._count += 1
-        fails = self._failing and self._count % self._failing == 0
+        self._counts[direction] += 1
+        fails = self._failing[direction] and self._counts[direction] % self._failing[direction] == 0
         self._queues.add(direction, job, (lambda: self._failed.append(job)) if fails else copy)
         return True
 

@@ -47,7 +47,7 @@ class TieredEngines(engines.Engines):
                 "kv_role": "kv_both",
                 "kv_connector_extra_config": extra,
             }
-            if "failing" in own:
+            if "failing_loads" in own:
                 arguments["kv_transfer_config"]["kv_load_failure_policy"] = "recompute"
         return arguments
 
@@ -123,8 +123,8 @@ class Connectors(Scheduler):
                 "from vllm.distributed.kv_transfer import get_kv_transfer_group",
                 "from late_copies import hold_back",
             ]
-            failing = f", failing={settings['failing']}" if "failing" in settings else ""
-            after_start = f"hold_back(get_kv_transfer_group(), lag={settings.get('lag', 0)}{failing})  # not stock"
+            ours = "".join(f", {name}={settings[name]}" for name in OURS if name in settings)
+            after_start = f"hold_back(get_kv_transfer_group(){ours})  # not stock"
             files = {"late_copies.py": Path(__file__).with_name("late_copies.py").read_text()}
         more = f"kv_transfer_config=KVTransferConfig({transfer}),".replace("'", '"')
         script = script_for(example, self.sentence(example), arguments, label, version, imports, more, after_start)

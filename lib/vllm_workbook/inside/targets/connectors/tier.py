@@ -7,6 +7,7 @@ from typing import Any
 from ...compat import flushes_before_zeroing
 from ..scheduler.ledger import Ledger, Plane
 from ..scheduler.workloads import Workload
+from .drawing import OURS
 from .late_copies import hold_back
 
 
@@ -79,7 +80,7 @@ class TieredLedger(Ledger):
             half.worker, half._kv_caches = Tier(self._planes, half.spec), None
         else:
             self._connector.worker_handler._backend = Tier(self._planes)
-        hold_back(self._connector, workload.settings.get("lag", 0), workload.settings.get("failing", 0))
+        hold_back(self._connector, **{name: value for name, value in workload.settings.items() if name in OURS})
 
     def execute_model(self, step: Any, non_block: bool = False) -> Future[Any]:
         from vllm.v1.outputs import KVConnectorOutput

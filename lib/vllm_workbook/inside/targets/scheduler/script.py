@@ -17,6 +17,7 @@ from .models import MODELS
 from .workloads import VOCABULARY, Request, Workload, turn_lengths
 
 _SMALL = {"enforce_eager": True, "gpu_memory_utilization": 0.05, "kv_cache_memory_bytes": 2**24}
+_MOST_LINES = 70  # a longer one does without blank lines
 _NUMBER = re.compile(r"(?<!salt-)\d+")
 _LIMITS_OF_A_CHUNK = ("max_num_batched_tokens", "max_num_scheduled_tokens", "long_prefill_token_threshold")
 
@@ -41,7 +42,7 @@ def script_for(
     model, check = MODELS[trigger.model], SYMPTOMS.get(example.kind, ("", ""))[1]
     blocks = [(example.facts["smallest_pool"] or 0) + workload.spare_blocks for workload in workloads]
     compares = check == "wrong answer"
-    return filled(
+    script = filled(
         Path(__file__).with_name("repro.py.jinja"),
         heading=in_a_docstring(f"{sentence} Found on vLLM {label}."),
         kind=example.kind,
@@ -65,6 +66,7 @@ def script_for(
         more_arguments=more_arguments,
         after_start=after_start,
     )
+    return script if script.count("\n") < _MOST_LINES else script.replace("\n\n", "\n")
 
 
 def _story(workload: Workload, compares: bool) -> list[str]:
