@@ -80,6 +80,15 @@ def test_a_real_server_gives_the_predicted_answer(tmp_path):
 
 @pytest.mark.build
 @pytest.mark.full
+def test_a_stream_that_breaks_off_is_vllms_doing(tmp_path):
+    faults = [("error", Turn("poolside_v1 + poolside_v1 reasoning", (*CALL, "two calls", "Responses API"), 2))]
+    [found] = [Example(**each) for each in in_build(build_of("0.35.0"), shrink_some, "front-end", faults, [], 60)]
+    finding = Replay(find("0.35.0"), None, Spec(device="cpu"), tmp_path).confirm([found], "found")
+    assert (found.kind, finding.confirmed) == ("error", True), finding.detail
+
+
+@pytest.mark.build
+@pytest.mark.full
 def test_a_findings_bundle_verifies_and_its_test_fails_on_the_defect(tmp_path):
     assert workbook("hunt", "--vllm", "0.36.0", "--parser", "dots", "--seconds", 4, cwd=tmp_path).returncode == 1
     folder = min(tmp_path.glob("out/*/test_parser.py")).parent

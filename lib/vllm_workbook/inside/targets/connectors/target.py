@@ -4,11 +4,10 @@ import importlib
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from random import Random
 from typing import Any
 
 from ...hunt.faults import OUR_FAULT, Fault
-from ...hunt.target import Example, Reproducer, Round
+from ...hunt.target import Example, Reproducer
 from ...replacing import instead, replace, require
 from ...seams import BLOCK_ADDRESSES, Part
 from ..scheduler import causes, engines
@@ -70,6 +69,7 @@ class Connectors(Scheduler):
     watched = (*_HOMES, *Scheduler.watched)
     is_default = False
     engines = TieredEngines()
+    drawing = drawing
 
     def prepare(self, after_start: Callable[[], None]) -> None:
         super().prepare(after_start)
@@ -83,14 +83,6 @@ class Connectors(Scheduler):
             importlib.import_module(name)
         worker = importlib.import_module(f"{_CONNECTORS}.offloading.worker")
         replace(BLOCK_ADDRESSES, instead(lambda blocks, _caches: blocks), on=worker)  # the ledger goes by their numbers
-
-    def draw(self, rng: Random, plan: Round) -> Iterator[Iterator[Workload]]:
-        models, settings = engines.models_of_this_build(), engines.settings_of_this_build()
-        while True:
-            yield self._burst(drawing.draw_requests, rng, drawing.draw_engine(rng, models, settings))
-
-    def vary(self, rng: Random, case: Workload) -> Iterator[Workload]:
-        return self._burst(drawing.vary, rng, case)
 
     def play(self, case: Workload, kind: str | None = None) -> Fault | None:
         fault = super().play(case, kind or "")  # the trace knows nothing of a tier

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from random import Random
+from types import ModuleType
 from typing import Any
 
 from ...hunt.faults import OUR_FAULT, Fault, crash, time_limit
@@ -33,6 +34,7 @@ class Scheduler(Target[Workload]):
     watched: tuple[str, ...] = ("vllm.v1.core.",)
     is_default = True
     engines = engines.Engines()
+    drawing: ModuleType = drawing  # it has draw_engine, draw_requests and vary
 
     def read(self, fields: Any) -> Workload:
         return Workload.from_json(fields)
@@ -61,10 +63,10 @@ class Scheduler(Target[Workload]):
     def draw(self, rng: Random, plan: Round) -> Iterator[Iterator[Workload]]:
         models, settings = engines.models_of_this_build(), engines.settings_of_this_build()
         while True:
-            yield self._burst(drawing.draw_requests, rng, drawing.draw_engine(rng, models, settings))
+            yield self._burst(self.drawing.draw_requests, rng, self.drawing.draw_engine(rng, models, settings))
 
     def vary(self, rng: Random, case: Workload) -> Iterator[Workload]:
-        return self._burst(drawing.vary, rng, case)
+        return self._burst(self.drawing.vary, rng, case)
 
     def play(self, case: Workload, kind: str | None = None) -> Fault | None:
         is_traced = kind == "broken invariant" or (kind is None and self.played % _TRACE_EVERY == 0)
