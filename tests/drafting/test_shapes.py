@@ -93,3 +93,16 @@ def test_an_output_block_gives_the_symptom_and_an_expected_one_does_not():
 )
 def test_a_draft_asks_for_a_miniature_only_if_the_model_is_not_known_to_fit(report, needs_one):
     assert f"miniature: bool = {needs_one}" in writing.server_notebook("a", report, "0.36.0").cells[2].source
+
+
+def test_a_guess_takes_no_words_for_a_model_and_follows_a_report_about_streams():
+    said = '<tool_call>{"name": "tide", "arguments": {}}</tool_call>'
+    text = f"# [Bug]: streamed markers/JSON leak\n\nWith `--tool-call-parser xlam`, in one chunk:\n\n{fenced(said)}"
+    report = read_report(text)
+    assert (
+        report.serve.startswith("vllm serve MODEL ") and '"stream": true' in report.client and "tide" in report.client
+    )
+    assert any("--stream-interval" in doubt for doubt in report.doubts)
+    assert "title='streamed markers/JSON leak'" in str(writing.server_notebook("a", report, "0.36.0").cells).replace(
+        '"', "'"
+    ).replace("\\", "")

@@ -74,7 +74,8 @@ def test_a_real_server_gives_the_predicted_answer(tmp_path):
     assert "test_parser.py" in finding.files
     report = (tmp_path / "found/issue.md").read_text()
     assert all(
-        part in report for part in ("# [Bug]: With ", "vllm serve model", "was dictated", "model/tokenizer.json")
+        part in report
+        for part in ("# [Bug]: With ", "vllm serve model", "was dictated", "<summary>model/tokenizer.json")
     )
 
 

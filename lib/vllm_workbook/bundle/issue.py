@@ -19,6 +19,7 @@ from ..report.account import account_of
 from ..report.cards import render
 from ..results.folders import MARK
 from ..results.portable import NO_CLIENT
+from ..results.redact import redact_patch
 from ..results.result import ArmRecord, Result
 from ..runner.devices import survey
 from ..runner.job import Job
@@ -57,6 +58,7 @@ def issue(folder: Path, result: Result, files: dict[str, str], clean: Callable[[
         "command": shlex.join(_command(result)) if files else "",
         "output": output(arm, clean(arm.read_log(folder))),
         "not_stock": _not_stock(result, arm),
+        "patches": {each.name: redact_patch(each.text, clean) for each in account.fixes if result.is_a_regression},
         "also_on": also_on,
         "newer": not also_on and newer_release(arm.vllm),
         "prose": markdown.prose,
@@ -92,8 +94,6 @@ def _not_stock(result: Result, arm: ArmRecord) -> list[str]:
         things.append(
             f"The build was {result.stock_build.commit or 'a changed copy'}, over the wheel that is described above."
         )
-    if result.is_a_regression:
-        things.append(f"It fails only with {', '.join(f'`{patch.name}`' for patch in result.patches)} applied.")
     return things + result.caveats
 
 

@@ -1,6 +1,8 @@
 """The part of a run's output that is about the defect, without vLLM's start-up."""
 
+import json
 import re
+from typing import Any
 
 from ..report.cards import brief
 from ..results.failures import Failure
@@ -8,6 +10,7 @@ from ..results.output import unlogged
 from ..results.result import ArmRecord
 
 PYTEST_SUMMARY = re.compile(r"^=+ (\d+ \w+.* in [\d.]+s.*?) =+$", re.MULTILINE)
+_LONGEST_RESPONSE = 1500
 _PYTEST_FRAME = re.compile(r'^  File "[^"\n]*/(_pytest|pluggy)/[^"\n]*", line .*\n(    .*\n)*', re.MULTILINE)
 
 
@@ -19,10 +22,7 @@ def printed(arm: ArmRecord, log: str) -> list[str]:
 
 def output(arm: ArmRecord, log: str) -> list[str]:
     """What the script printed, each response, and the exception."""
-    answers = [
-        f"{each.method} {each.path} answered {each.status}: {' '.join(each.response[:300].split())}"
-        for each in arm.exchanges
-    ]
+    answers = [f"{each.method} {each.path} answered {each.status}: {_gist(each.response)}" for each in arm.exchanges]
     traceback = _traceback(arm.failure) if arm.failure and arm.outcome != "healthy" else []
     lines = printed(arm, log)
     return [*answers[-3:], *lines, *([] if "Traceback (most recent call last):" in lines else traceback)]
@@ -51,6 +51,22 @@ def telling(arms: list[ArmRecord], role: str) -> ArmRecord | None:
     """The arm of this role that the verdict most rests on."""
     order = ["symptom", "other-failure", "could-not-run", "healthy"]
     return min((arm for arm in arms if arm.role == role), key=lambda arm: order.index(arm.outcome), default=None)
+
+
+def _gist(response: str) -> str:
+    """A completion's choices, without the ids and the empty fields that would crowd them out."""
+    try:
+        parts = [json.loads(part) for part in re.findall(r"(?m)^data: (\{.*)", response) or [response]]
+        choices = [_without_empty_fields(choice) for part in parts for choice in part["choices"]]
+    except (ValueError, KeyError, TypeError):
+        return " ".join(response[:_LONGEST_RESPONSE].split())
+    return " ".join(json.dumps(choice, ensure_ascii=False) for choice in choices)[:_LONGEST_RESPONSE]
+
+
+def _without_empty_fields(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    return {key: _without_empty_fields(each) for key, each in value.items() if each or key == "arguments"}
 
 
 def _traceback(failure: Failure) -> list[str]:

@@ -12,7 +12,7 @@ from pathlib import Path
 from ..builds.patches import read_patch
 from ..builds.releases import newer_release
 from ..errors import InputError
-from ..report.account import catalogued
+from ..report.account import account_of, catalogued
 from ..report.page import page_html
 from ..results.folders import COMMIT, ISSUE, MARK
 from ..results.redact import redact_patch, redact_python, redact_tree
@@ -68,6 +68,10 @@ def write_bundle(folder: Path, into: Path | None = None, also_on: str = "") -> B
         write_ours(into, name, content)
     result = Result.load(folder)
     notes = contents.notes + _own_files(contents, result)
+    if ISSUE in files and result.script and " on vLLM " in result.title and account_of(folder, result).is_made_up:
+        notes.append(
+            "issue.md is titled after the failure. For a better one, give `check` a --title or the script a docstring."
+        )
     if not also_on and (newer := newer_release(next((arm.vllm for arm in result.arms if arm.vllm), None))):
         notes.append(f"vLLM {newer} is newer, and may have mended this. `bundle --newest` tries it first.")
     return Bundle(contents.verdict, [into / name for name in files], notes)

@@ -6,16 +6,16 @@ import shlex
 
 from .blocks import Block, Document
 
-_HUB_ID = re.compile(
-    r"(?<![\w./:-])(?!vllm)([A-Za-z][\w.-]*/[A-Z][\w.-]*\w|[A-Za-z][\w.-]*/[\w.]*-[\w.-]*\d[\w.-]*)(?![\w/])"
-)
+_HUB_ID = re.compile(r"(?<![\w./:-])(?!vllm)[A-Za-z][\w.-]*/(?=[\w.-]*\d)(?=[\w.]*-)[A-Za-z][\w.-]*\w(?![\w/])")
 _MODEL_NAME = re.compile(r"\b[A-Za-z][\w.]*(?:-[\w.]+)*?-\d+(?:\.\d+)?[BbM]\b(?:-[\w.]*\w)*")
 _SPEAKS = re.compile(
     r"\b(model|it|assistant)\b.*\b(said|says|emit\w*|generat\w+|produc\w+|wr[io]te\w*|output\w*)"
     r"|raw (output|text|completion)",
     re.IGNORECASE,
 )
-_MARKER = re.compile(r"</?think>|<\W{0,2}tool_?call|\[TOOL_CALLS\]|<function=", re.IGNORECASE)
+_MARKER = re.compile(r"</?think>|<\W{0,2}tool_?call|\[TOOL_CALLS\]|<function=|<\|\w+\|>", re.IGNORECASE)
+_IS_CODE = re.compile(r"(?m)^\s*(import|from|def|class|assert|if|return) ")
+_CALLED = re.compile(r'"name": ?"([\w-]+)"')
 _OUTPUT = re.compile(r"\b(output|actual|prints?|observed|results?|returns|gives|got)\b", re.IGNORECASE)
 _NOT_THE_DEFECT = re.compile(r"expect|should|correct|after the fix|with the fix|collect_env|works", re.IGNORECASE)
 _MOST_LINES, _MOST_CHARACTERS = 8, 600
@@ -37,17 +37,24 @@ def serve_line(document: Document) -> str | None:
 
 
 def reply(blocks: list[Block]) -> Block | None:
-    def is_said(block: Block) -> bool:
-        is_an_answer = block.text.lstrip().startswith(("data:", '{"id"', "{\n"))
-        return not is_an_answer and bool(_SPEAKS.search(block.lead) or _MARKER.search(block.text))
+    """One with a model's markers is the likeliest. Not a response, nor what a parser made of the reply."""
+    possible = [
+        each
+        for each in blocks
+        if not (each.text.lstrip().startswith(("data:", '{"id"', "{\n")) or _IS_CODE.search(each.text))
+    ]
+    marked = [each for each in possible if _MARKER.search(each.text)]
+    return next(iter(marked or [each for each in possible if _SPEAKS.search(each.lead)]), None)
 
-    return next(filter(is_said, blocks), None)
 
-
-def plain_request(serve: str, port: int) -> str:
+def plain_request(serve: str, port: int, said: str, is_streamed: bool) -> str:
     body: dict[str, object] = {"messages": [{"role": "user", "content": "Say hello."}], "max_tokens": 512}
     if "tool-call-parser" in serve.replace("_", "-"):
-        body["tools"] = [{"type": "function", "function": {"name": "get_time", "parameters": {"type": "object"}}}]
+        called = _CALLED.search(said)
+        function = {"name": called[1] if called else "get_time", "parameters": {"type": "object"}}
+        body["tools"] = [{"type": "function", "function": function}]
+    if is_streamed:
+        body["stream"] = True
     address = f"http://localhost:{port}/v1/chat/completions"
     return f"curl -s {address} -H 'Content-Type: application/json' \\\n  -d {shlex.quote(json.dumps(body))}\necho\n"
 

@@ -28,6 +28,7 @@ _ADDRESS = re.compile(
     r"(?:https?://[^/\s'\"]+|\$\{?\w+\}?)(?=/(?:v\d|health|metrics|tokenize|detokenize|pooling|score|rerank|classify)\b)"
 )
 _PREFIX = re.compile(r"^(\([^()]*pid=\d+\) ?)*([A-Z]+ \d\d-\d\d [\d:]+ \[[^\]]+\] ?)?", re.MULTILINE)
+_SEVERAL_TOKENS = re.compile(r"\b(chunk|delta|multi-token|stream.interval)", re.IGNORECASE)
 _PROBE = re.compile(r"/(health|metrics|version|ping|v1/models)\b")
 _ENVIRONMENT = re.compile("PyTorch version|Collecting environment|collect_env", re.IGNORECASE)
 _LONGEST_LINE = 20_000
@@ -60,7 +61,7 @@ def read_report(text: str) -> Report:
     left = [block for block in document.blocks if not _is_about_the_set_up_or_the_error(block, report)]
     left = _find_client(document, left, report)
     left = _guess(document, left, report, port)
-    report.doubts += [f"A block was left out. It starts with: {block.text.strip()[:60]}" for block in left]
+    report.doubts += [f"A block was left out. It starts with: {' '.join(block.text.split())[:60]}" for block in left]
     # The reporter's host is not ours to call.
     report.client = _ADDRESS.sub(f"http://localhost:{port}", report.client)
     if elsewhere := re.search(r"https?://(?!localhost|127\.0\.0\.1|0\.0\.0\.0)[\w.-]+", report.client):
@@ -141,15 +142,21 @@ def _guess(document: Document, blocks: list[Block], report: Report, port: int) -
         report.doubts.append(
             "`serve` is a guess from the report's prose. Check its flags, and give its model's Hub id."
         )
-    said = guessing.reply(blocks) if "parser" in (report.serve or "") else None
+    said = guessing.reply(blocks) if "parser" in f"{report.serve} {report.title}".lower() and not is_offline else None
     if said:
         report.replies = [said.text.removesuffix("\n")]
         report.doubts.append(
             "`replies` is a guess from a block that the report quotes. It must be what the model said."
         )
     if report.serve and not report.client and (said or not report.symptom):
-        report.client = guessing.plain_request(report.serve, port)
+        report.client = guessing.plain_request(
+            report.serve, port, said.text if said else "", "stream" in report.title.lower()
+        )
         report.doubts.append("No request was found, so `client_text` is a guess. Make it the report's.")
+    if said and _SEVERAL_TOKENS.search(document.prose):
+        report.doubts.append(
+            "If the defect needs several tokens in one piece of the stream, add `--stream-interval 8` to `serve`."
+        )
     blocks = [each for each in blocks if each != said]
     shown = None if report.symptom else guessing.output(blocks)
     if shown:

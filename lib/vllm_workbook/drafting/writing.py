@@ -39,7 +39,7 @@ def gaps_in(report: Report, build_is_given: bool) -> list[str]:
         gaps.append("No request was found. Put one in `client_text`, unless the server fails as it starts.")
     if report.symptom is None:
         gaps.append("No error was found. If the defect is a wrong answer, put what it looks like in `symptom`.")
-    if not report.replies and re.search("tool.call.parser|reasoning.parser", report.serve or ""):
+    if not report.replies and not is_offline and re.search("parser", f"{report.serve} {report.title}", re.IGNORECASE):
         gaps.append("If the defect is in a parser, put what the model said in `replies`.")
     return gaps
 

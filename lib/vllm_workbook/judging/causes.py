@@ -36,7 +36,9 @@ MISSING_EVIDENCE = [
     Cause("control-failed", "a control fails on stock", "Mend the control, or what it is expected to give."),
     Cause("other-failure", "stock fails in another way", "Remove that failure, or name it as the symptom."),
     Cause("no-trigger", "the trigger was not reached", "Change the stock arm until it reaches the trigger."),
-    Cause("left-out", "a part was left out", "Change the script so that this part runs and can make it fail."),
+    Cause(
+        "left-out", "a part was left out", "Make the script run this part, or check for that outcome if it is right."
+    ),
     Cause("unpaired", "stock and fixed had different inputs", "Run both arms again, with the same inputs."),
     Cause(
         "not-built",

@@ -1,5 +1,6 @@
 """Gives an experiment its verdict. A definite one needs all of its evidence."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -152,7 +153,11 @@ class _Judge:
             reason = "Stock exited 0, and nothing in its output matches --symptom."
         else:
             reason = f"Stock is healthy, though {first.warning}." if first.warning else "Stock is healthy."
-        if first.miniatures:
+        script = self.result.script
+        is_streamed = any(each.response.startswith(("data:", "event:")) for each in first.exchanges)
+        if script and script.replies and is_streamed and not re.search("stream.interval", script.serve or ""):
+            reason += " The stream came a token at a time. To try more, give the server --stream-interval."
+        if first.miniatures and not (script and script.replies):
             reason += " This ran on a miniature, and the real weights may matter."
         if first.device == "cpu":
             reason += " This ran on CPU, where a defect in a GPU kernel cannot show."

@@ -108,7 +108,7 @@ class ScriptRunner:
             self._is_first_run = False
         except OSError as error:
             return Run(ending="aborted", detail=f"the run could not be set up: {error}")
-        self._read_neighbours([read.name for read in ran.all(NeighbourRead)] + opened)
+        self._read_neighbours([read.name for read in ran.all(NeighbourRead)] + opened + self._served_files())
         return ran
 
     def neighbours(self) -> dict[str, str]:
@@ -226,6 +226,11 @@ class ScriptRunner:
         """What a shell or a client's curl may read. Our hooks see only what Python reads."""
         has_other_readers = self.script.is_shell or self.script.staging.serve
         return re.findall(r"\w[\w./-]{0,200}\.\w{1,20}", self.script.text) if has_other_readers else []
+
+    def _served_files(self) -> list[str]:
+        """Those that the script names in the server's model folder. A run in a copy opens no file that we watch."""
+        words = (self.script.staging.serve or "").split()
+        return [name for name in self._named_files() if str(Path(name).parent) in words]
 
     def _read_neighbours(self, names: list[str]) -> None:
         folder = self.script.root
