@@ -1,5 +1,6 @@
 """A vLLM checkout as a build: its Python files laid over a release's wheel. The checkout is only read."""
 
+import functools
 import io
 import re
 import tarfile
@@ -16,6 +17,7 @@ from .compiled import Blobs, committed_blobs, differing, working_blobs
 from .gains import read_requirements
 from .install import is_installed
 from .likeness import GENERATED, fingerprint, most_like, record_digest
+from .record import file_states
 from .releases import Release, known_releases
 
 _REQUIREMENTS = ["requirements/common.txt", "requirements/cuda.txt"]
@@ -68,7 +70,7 @@ class Checkout:
 
     def changes_to(self, package: Path) -> dict[str, bytes | Path | None]:
         site = package.parent
-        theirs = {str(path.relative_to(site)) for path in package.rglob("*.py")}
+        theirs = {name for name in file_states(package) if name.endswith(".py")}
         deleted = {name: None for name in theirs - self.files.keys() if not GENERATED.match(name)}
         changed = {name: content for name, content in self.files.items() if not _holds(site / name, content)}
         return {**deleted, **changed, **self.extensions}
@@ -88,7 +90,7 @@ def read_checkout(folder: Path, ref: str | None, preferred: object = None) -> Ch
         if commit and ask_git(folder, "status", "--porcelain", "--", "vllm", *_REQUIREMENTS):
             state += " with uncommitted changes"
     elif commit and ref:
-        files, extensions = committed_files(folder, commit, ["vllm"]), {}
+        files, extensions = _committed_package(folder, commit), {}
         compiled = committed_blobs(folder, commit)
         lists = committed_files(folder, commit, _REQUIREMENTS)
     else:
@@ -114,15 +116,18 @@ def commit_of(folder: Path, ref: str) -> str:
 
 def _working_tree(folder: Path) -> tuple[dict[str, bytes], dict[str, Path]]:
     files, extensions = {}, {}
-    for path in (folder / "vllm").rglob("*"):
-        name = str(path.relative_to(folder))
-        if "__pycache__" in path.parts or not path.is_file():
-            continue
-        if path.suffix == ".so" or path.stat().st_size > 2**24:
+    for name in file_states(folder / "vllm"):
+        path = folder / name
+        if name.endswith(".so") or path.stat().st_size > 2**24:
             extensions[name] = path
-        else:
+        elif path.is_file():
             files[name] = path.read_bytes()
     return files, extensions
+
+
+@functools.lru_cache(maxsize=2)  # one run asks several times, and a watch in each round
+def _committed_package(folder: Path, commit: str) -> dict[str, bytes]:
+    return committed_files(folder, commit, ["vllm"])
 
 
 def committed_files(folder: Path, ref: str, parts: list[str]) -> dict[str, bytes]:

@@ -1,5 +1,6 @@
 """Makes diffs, as `git diff` would give them in a checkout."""
 
+import functools
 import tempfile
 from collections.abc import Mapping
 from dataclasses import replace
@@ -10,13 +11,19 @@ from .build import Build
 from .patches import is_compiled
 
 Files = Mapping[str, bytes | None]
+_Contents = tuple[tuple[str, bytes | None], ...]
 
 
 def diff_of(old: Files, new: Files) -> bytes:
+    return _diff_of(tuple(old.items()), tuple(new.items()))
+
+
+@functools.lru_cache(maxsize=4)  # a checkout's against its release has hundreds of files, and is asked for often
+def _diff_of(old: _Contents, new: _Contents) -> bytes:
     with tempfile.TemporaryDirectory(prefix="vllm-workbook-") as scratch:
         for side, files in (("a", old), ("b", new)):
             Path(scratch, side).mkdir()
-            for name, content in files.items():
+            for name, content in files:
                 if content is not None:
                     Path(scratch, side, name).parent.mkdir(parents=True, exist_ok=True)
                     Path(scratch, side, name).write_bytes(content.replace(b"\r\n", b"\n"))

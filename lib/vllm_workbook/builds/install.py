@@ -73,7 +73,7 @@ def install(release: Official, downloads: Path | None = None) -> Path:
         return folder
     if why := why_no_wheels(release.version):
         raise SetupError(f"vLLM {release} cannot be installed here: {why}.")
-    with cache_lock(folder.name, waiting=f"Waiting for another run to install vLLM {release}"):
+    with cache_lock(folder.name, waiting=f"Waiting for the install of vLLM {release}"):
         if is_installed(release):
             return folder
         shutil.rmtree(folder, ignore_errors=True)

@@ -1,11 +1,11 @@
-"""A cell is one subject on one build. It runs in a process of its own, here or on another machine."""
+"""A cell is one subject on one build. It runs here or on another machine."""
 
 import functools
 import hashlib
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +16,7 @@ from ..execution.child import execute_apart
 from ..execution.plan import notebook_parameters
 from ..experiment.locating import Located
 from ..pool.pool import Pool
+from ..results.folders import replace_result
 from ..results.result import Result
 from ..results.stored import script_files
 from ..runner.source import Script
@@ -24,7 +25,7 @@ from ..spec.rendering import chosen
 from ..spec.spec import Spec
 from ..system.locations import PACKAGE
 from ..system.ownership import remove_ours, write_ours
-from .parcels import open_parcel, pack, run_parcel
+from .parcels import pack, run_parcel
 
 FINISHED = "logs/finished"  # among what a later run replaces, so it never outlives its result
 _SHAPES_A_RUN = re.compile(r"VLLM_(?!WORKBOOK_)")
@@ -118,7 +119,9 @@ class Cell:
         return all((kept / name).read_bytes() == (script.parent / name).read_bytes() for name in names)
 
 
-def run_cells(cells: Sequence[Cell], pool: Pool, page: str) -> Iterator[tuple[Cell, Result]]:
+def run_cells(
+    cells: Sequence[Cell], pool: Pool, page: str, run: Callable[[Spec, Path], Result] = execute_apart
+) -> Iterator[tuple[Cell, Result]]:
     """As they end. One that could not run gets a result with only a reason. Each links to `page`, if there is one."""
     specs = [(cell, cell.spec.but(overview=page and f"../../{page}")) for cell in cells]
     for cell in cells:
@@ -126,10 +129,10 @@ def run_cells(cells: Sequence[Cell], pool: Pool, page: str) -> Iterator[tuple[Ce
     if pool.is_remote:
         ended = pool.as_they_end([(cell, run_parcel, (pack(spec),)) for cell, spec in specs])
     else:
-        ended = pool.as_they_end((cell, execute_apart, (spec, cell.folder)) for cell, spec in specs)
+        ended = pool.as_they_end((cell, run, (spec, cell.folder)) for cell, spec in specs)
     for cell, future in ended:
         try:
-            result = open_parcel(future.result(), cell.folder) if pool.is_remote else future.result()
+            result = replace_result(cell.folder, future.result()) if pool.is_remote else future.result()
         except (WorkbookError, OSError, BrokenExecutor) as error:
             result = Result(defect="", reason=str(error))
         if result.arms or result.lacks:  # otherwise it stopped in its set-up, and is worth another try

@@ -11,10 +11,9 @@ from ..builds.sources import find, obtain
 from ..catalogue.entries import defects
 from ..errors import InputError
 from ..execution.child import execute_apart
-from ..results.folders import claim
-from ..results.result import Result
+from ..results.folders import files_of
 from ..spec.spec import Spec
-from ..system.ownership import LIST, write_ours
+from ..system.ownership import write_ours
 
 _FILE_BYTES, _PARCEL_BYTES = 2**20, 2**24
 Files = dict[str, bytes]
@@ -51,20 +50,15 @@ def run_parcel(parcel: Parcel) -> Files:
     with tempfile.TemporaryDirectory(prefix="vllm-workbook-") as scratch:
         inputs, out = Path(scratch, "in"), Path(scratch, "out")
         amendments = [str(write_ours(Path(scratch), name, content)) for name, content in parcel.amendments.items()]
-        _unpack(parcel.files, inputs)
+        for name, content in parcel.files.items():
+            write_ours(inputs, name, content)
         spec = spec.but(vllm="+".join([str(spec.vllm), *amendments]))
         if spec.script:
             spec = spec.but(script=inputs / Path(spec.script).name, cwd=inputs)
         elif parcel.files:
             spec = spec.but(defect=inputs / Path(spec.defect).name)
         execute_apart(spec, out)
-        paths = [path for path in out.rglob("*") if path.is_file() and path.name != LIST]
-        return {str(path.relative_to(out)): path.read_bytes() for path in paths}
-
-
-def open_parcel(files: Files, folder: Path) -> Result:
-    _unpack(files, claim(folder))
-    return Result.load(folder)
+        return files_of(out)
 
 
 def files_beside(file: Path | None) -> Files:
@@ -79,8 +73,3 @@ def files_beside(file: Path | None) -> Files:
             "Put it in a folder of its own."
         )
     return {path.name: path.read_bytes() for path in paths}
-
-
-def _unpack(files: Files, folder: Path) -> None:
-    for name, content in files.items():
-        write_ours(folder, name, content)

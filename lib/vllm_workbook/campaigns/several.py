@@ -21,7 +21,8 @@ from ..results.result import Result
 from ..results.summary import FILE, PAGE, Entry, load_summary, refuse_foreign_summary
 from ..spec.rendering import chosen
 from ..spec.spec import Spec
-from ..system.progress import progress
+from ..system.progress import progress, short
+from .installing import installed_ahead
 
 _WITH_FLAGS = {"vllm": str, "patches": list[str], "fix": bool, "device": str, "timeout": float, "trust": bool}
 
@@ -61,26 +62,34 @@ def run_several(specs: list[Spec], out: Path, jobs: int | None) -> tuple[list[En
     if len(specs) > 1:
         refuse_foreign_summary(out)
     folders = [reserve(out / defect.id) for defect in defects]
-    entries, statuses = [], []
-    with pool_for_runs(len(specs), specs[0].device, jobs, all_tiny=all_tiny) as pool:
+    sources = [plan.patched.source for plan in plans]
+    order = sorted(range(len(specs)), key=lambda at: (-sources.count(sources[at]), sources.index(sources[at])))
+    entries: dict[int, Entry] = {}
+    statuses = []
+    with (
+        installed_ahead([sources[at] for at in order]),
+        pool_for_runs(len(specs), specs[0].device, jobs, all_tiny=all_tiny) as pool,
+    ):
         specs = [spec.but(overview=f"../{PAGE}") for spec in specs] if len(specs) > 1 else specs
         prefixes = [f"{defect.id}:" if pool.size > 1 else "" for defect in defects]
-        futures = [pool.executor.submit(_attempt, *task) for task in zip(specs, folders, prefixes, strict=True)]
-        for plan, defect, future in zip(plans, defects, futures, strict=True):
-            vllm = label_of(plan.patched.source)
+        for at, future in pool.as_they_end((at, _attempt, (specs[at], folders[at], prefixes[at])) for at in order):
             try:
                 result = future.result()
             except (InputError, OSError, BrokenExecutor) as error:
                 if len(specs) == 1:
                     raise
-                progress.print(f"{defect.id}: Error: {error}")
-                result = Result(defect=defect.id, title=defect.title, reason=str(error))
+                progress.print(f"{defects[at].id}: Error: {error}")
+                result = Result(defect=defects[at].id, title=defects[at].title, reason=str(error))
                 statuses.append(2 if isinstance(error, InputError) else 125)
-            entries.append(Entry.of(result, vllm))
-            statuses.append(exit_status(result.verdict, plan.spec.has_own_fix))
-    keep_summary(out, entries)
+            entries[at] = Entry.of(result, label_of(sources[at]))
+            statuses.append(exit_status(result.verdict, plans[at].spec.has_own_fix))
+            if to_come := [defects[other].id for other in order if other not in entries]:
+                write_index(out, [entries[other] for other in sorted(entries)], to_come)
+                if len(entries) == 1:
+                    progress.print(f"The pages so far: {short(out / PAGE)}")
+    keep_summary(out, whole := [entries[at] for at in sorted(entries)])
     # A definite failure outranks a defect that could not be judged.
-    return entries, next((status for status in (2, 1, 125) if status in statuses), 0)
+    return whole, next((status for status in (2, 1, 125) if status in statuses), 0)
 
 
 def keep_summary(out: Path, entries: list[Entry]) -> None:

@@ -1,12 +1,15 @@
 """What each command prints when it ends."""
 
-from collections.abc import Iterable, Sequence
+import contextlib
+import sys
+from collections.abc import Generator, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.table import Table
 
+from ..errors import InputError
 from ..system.progress import progress, short
 
 if TYPE_CHECKING:
@@ -39,6 +42,16 @@ def of_a_result(result: "Result") -> None:
     if newer := newer_release(stock):
         progress.print(f"vLLM {newer} is newer than {stock}. `bundle --newest` asks whether it still has this defect.")
     print(f"{result.verdict}: {result.reason}\n{short(result.folder / 'report.html')}")
+
+
+def of_each_round(rounds: Generator["Result | InputError", None, None]) -> None:
+    with contextlib.closing(rounds):
+        for outcome in rounds:
+            if isinstance(outcome, InputError):
+                progress.print(f"Error: {outcome}")
+            else:
+                of_a_result(outcome)
+                sys.stdout.flush()
 
 
 def of_a_newer_release(result: "Result") -> int:

@@ -77,10 +77,11 @@ def run(names: tuple[str, ...], everything: bool, scripts: bool, out: Path, jobs
 @options.of_a_fix
 @click.option("--fixed", metavar="BUILD", help="Another build to take as the fix.")
 @click.option("--regression", is_flag=True, help="If stock is healthy, find out whether the patch breaks the script.")
+@click.option("--watch", is_flag=True, help="Stay, and judge again when the script, the patch or the checkout changes.")
 @options.upstream_tests
 @options.of_a_script
 @options.of_any_run
-def check(out: Path, **rest: Any) -> None:
+def check(out: Path, watch: bool, **rest: Any) -> None:
     """Run a Python script, a shell script or a test on stock vLLM and on a fix.
 
     The script is healthy when it exits 0. Exit status 125 means that it could not judge.
@@ -88,7 +89,12 @@ def check(out: Path, **rest: Any) -> None:
     from ..execution.execute import execute
     from ..judging.verdict import exit_status
 
-    result = execute(spec := spec_from(rest), out)
+    spec = spec_from(rest)
+    if watch:
+        from ..campaigns.watching.watch import watch as rounds_of
+
+        return closing.of_each_round(rounds_of(spec, out))
+    result = execute(spec, out)
     closing.of_a_result(result)
     sys.exit(exit_status(result.verdict, spec.has_own_fix))
 

@@ -54,11 +54,11 @@ def call_apart(function: str, *arguments: Any, tell: Callable[[str], object]) ->
 
 def execute_apart(spec: Spec, out: Path) -> Result:
     """Quietly, and holding no lock on a build afterwards. A thread may call it."""
-    call_apart("execution.execute:execute", spec, out, tell=_tell_of_kept_files)
+    call_apart("execution.execute:execute", spec, out, tell=tell_of_kept_files)
     return Result.load(out)
 
 
-def _tell_of_kept_files(line: str) -> None:
+def tell_of_kept_files(line: str) -> None:
     if line.startswith(KEPT):
         progress.print(line)
 

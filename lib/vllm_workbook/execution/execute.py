@@ -7,10 +7,10 @@ from typing import Any
 from ..builds.patches import stored_names
 from ..builds.sources import label_of, obtain
 from ..builds.support import caveats_of
-from ..errors import InputError, SetupError
+from ..errors import SetupError
 from ..notebook.templating import notebook_from
 from ..report.page import write_page
-from ..results.folders import REPLACED, claim
+from ..results.folders import claim, refuse_to_replace
 from ..results.result import Result
 from ..spec.rendering import again, chosen
 from ..spec.spec import CHECK_OPTIONS, NOTEBOOK_OPTIONS, Spec
@@ -18,6 +18,7 @@ from ..system.ownership import write_ours
 from ..system.progress import progress
 from .kernel import finish, read_notebook, run_notebook, with_parameters
 from .narration import narrated
+from .own_kernel import Kernel
 from .plan import Plan
 from .strangers import run_confined
 from .upstream_cell import add_upstream_tests
@@ -25,12 +26,15 @@ from .upstream_cell import add_upstream_tests
 _TEMPLATE = Path(__file__).parent / "templates/check.md.jinja"
 
 
-def execute(spec: Spec, out: Path, prefix: str = "") -> Result:
-    """Leave result.json, notebook.ipynb and report.html in `out`, however the run ends. `prefix` marks its progress."""
+def execute(spec: Spec, out: Path, prefix: str = "", kernel: Kernel | None = None) -> Result:
+    """Leave result.json, notebook.ipynb and report.html in `out`, however the run ends.
+
+    `prefix` marks its progress. `kernel` is one that is kept from run to run.
+    """
     plan = Plan(spec)
     spec, script, defect = plan.spec, plan.script, plan.defect
-    if script and any(script.path.resolve().is_relative_to(out.resolve() / name) for name in REPLACED):
-        raise InputError(f"{spec.script} is part of the results that this run would replace. Choose another --out.")
+    if script:
+        refuse_to_replace(script.path, out)
     name = defect.id if defect else script.name + script.selection if script and script.has_client else "the server"
     title = spec.title or (defect.title if defect else name)
     blank = Result(defect=defect.id if defect else "check", title=title, command=again(spec), spec=spec)
@@ -38,14 +42,15 @@ def execute(spec: Spec, out: Path, prefix: str = "") -> Result:
     blank.save(folder)
     progress.print(f"{name} on vLLM {label_of(plan.patched.source)}")
     try:
-        _carry_out(plan, folder, blank, prefix)
+        _carry_out(plan, folder, blank, prefix, kernel)
     finally:
-        if (folder / "notebook.ipynb").exists() or Result.load(folder).cause:
+        has_something = (folder / "notebook.ipynb").exists() or Result.load(folder).cause
+        if has_something and not (kernel and kernel.is_called_off):
             write_page(folder, spec.overview)
     return Result.load(folder)
 
 
-def _carry_out(plan: Plan, folder: Path, blank: Result, prefix: str) -> None:
+def _carry_out(plan: Plan, folder: Path, blank: Result, prefix: str, kernel: Kernel | None) -> None:
     try:
         build = plan.patched.stock()
         if plan.other:
@@ -64,7 +69,7 @@ def _carry_out(plan: Plan, folder: Path, blank: Result, prefix: str) -> None:
     if plan.spec.is_bundled and not plan.spec.trust:
         return run_confined(notebook, folder, blank, cwd, build)
     with narrated(folder, prefix):
-        return run_notebook(notebook, folder, blank, cwd)
+        return run_notebook(notebook, folder, blank, cwd, kernel)
 
 
 def _copy_patches(plan: Plan, folder: Path, cwd: Path) -> list[str]:

@@ -1,17 +1,10 @@
 """Executes a notebook with papermill, into a result folder."""
 
-import contextlib
 import json
-import logging
-import os
-import uuid
 from pathlib import Path
 from typing import Any
 
 import nbformat
-from jupyter_client.kernelspec import KernelSpecManager
-from jupyter_client.manager import AsyncKernelManager
-from papermill.engines import papermill_engines
 from papermill.parameterize import parameterize_notebook
 
 from ..catalogue.entries import VERDICT_ONLY
@@ -25,31 +18,10 @@ from ..results.portable import portable
 from ..results.result import Result
 from ..runner.warm import COLD
 from ..spec.spec import Spec
-from ..system.lifetime import dies_with_us
-from ..system.ownership import make_room, mark_ours, write_ours
+from ..system.ownership import write_ours
+from .own_kernel import Kernel
 
 INJECTED = "injected-parameters"
-_KERNEL_LOG = "logs/kernel.log"
-
-
-class _OwnKernel(AsyncKernelManager):
-    """This interpreter's kernel, whatever "python3" means to the user, and one that ends when we do."""
-
-    folder: Path  # of the results
-    variables: dict[str, str]
-
-    def __init__(self, **options: Any) -> None:
-        super().__init__(**options)
-        self.kernel_spec_manager = KernelSpecManager(kernel_dirs=[])
-        # Abstract sockets: two runs cannot collide on a port, and a killed one leaves no file.
-        self.transport, self.ip = "ipc", f"@vllm-workbook-{uuid.uuid4().hex}"
-
-    async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
-        environment = (
-            os.environ | self.variables | {RESULT_FOLDER: str(self.folder), "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
-        )
-        with make_room(self.folder, _KERNEL_LOG).open("wb") as log:
-            await super().start_kernel(**options | {"env": environment, "preexec_fn": dies_with_us(), "stderr": log})
 
 
 def read_notebook(path: Path) -> Any:
@@ -81,7 +53,7 @@ def kernel_variables(spec: Spec) -> dict[str, str]:
     return variables | ({"PYTHONHASHSEED": spec.seeds[0]} if spec.defect and spec.seeds else {})
 
 
-def run_notebook(notebook: Any, folder: Path, blank: Result, cwd: Path) -> None:
+def run_notebook(notebook: Any, folder: Path, blank: Result, cwd: Path, kept: Kernel | None = None) -> None:
     """Leave result.json and notebook.ipynb in `folder`, however the notebook ends."""
     blank.save(folder)
     notebook.metadata["papermill"] = {}
@@ -89,15 +61,10 @@ def run_notebook(notebook: Any, folder: Path, blank: Result, cwd: Path) -> None:
         cell.metadata.setdefault("tags", [])
         if cell.cell_type == "code":
             cell.outputs, cell.execution_count = [], None
-    logging.getLogger("papermill").setLevel(logging.CRITICAL)
-    kernel = type("Kernel", (_OwnKernel,), {"folder": folder, "variables": kernel_variables(blank.spec or Spec())})
-    stopped, is_bad_input = None, False
+    variables = kernel_variables(blank.spec or Spec()) | {RESULT_FOLDER: str(folder)}
+    kernel, stopped, is_bad_input = kept or Kernel(), None, False
     try:
-        with contextlib.chdir(cwd):
-            # papermill's own front end passes over `sys.exit(0)`, and saves nothing if the kernel dies.
-            papermill_engines.execute_notebook_with_engine(
-                None, notebook, kernel_name="python3", kernel_manager_class=kernel, progress_bar=False
-            )
+        kernel.run(notebook, cwd, variables)
         if error := _error_in(notebook):
             is_bad_input = error.ename in ("InputError", "NotPython")
             ours = is_bad_input or error.ename == "SetupError"
@@ -105,7 +72,7 @@ def run_notebook(notebook: Any, folder: Path, blank: Result, cwd: Path) -> None:
     except (RuntimeError, OSError) as trouble:  # a dead kernel, or a full disk
         stopped = f"The notebook stopped with {type(trouble).__name__}: {trouble}"
     finally:
-        mark_ours(folder, _KERNEL_LOG)
+        write_ours(folder, "logs/kernel.log", kernel.said)
     finish(folder, blank, stopped)
     notebook.metadata.pop("papermill", None)  # its copy of the parameters
     notebook.metadata.pop("widgets", None)

@@ -100,7 +100,13 @@ class LineRan(NamedTuple):
 
 
 class LibrariesImported(NamedTuple):
-    modules: list[str]
+    trail: list[Any]  # without vLLM's own modules, and with the variables that vLLM set
+
+
+class VariableSet(NamedTuple):
+    """By the script's own code."""
+
+    name: str
 
 
 class FileBorrowed(NamedTuple):

@@ -12,6 +12,7 @@ ADDED_PACKAGES = "WORKBOOK_ADDED_PACKAGES"  # the folder of those from --with
 IN_A_RUN = "WORKBOOK_IN_A_RUN"
 FOLLOWED = "WORKBOOK_FOLLOWED"  # the script whose path is recorded, with that of the files beside it
 SYMPTOM = "WORKBOOK_SYMPTOM"
+USED_FILES = "WORKBOOK_USED_FILES"  # under --watch, where each run lists the files that it opens
 
 
 @dataclass
@@ -24,6 +25,7 @@ class Order:
     statements: dict[str, list[list[int]]] = field(default_factory=dict)  # to watch: each file's lines and columns
     whole_files: list[str] = field(default_factory=list)  # to watch only for being loaded
     untracked: list[str] = field(default_factory=list)  # files of a checkout, which are shared only if they are read
+    bytecode: str = ""  # the folder for that of changed files
     is_confined: bool = False
     caches: list[str] = field(default_factory=list)  # folders that arms may share
     misfits: dict[str, str] = field(default_factory=dict)  # the seams that are not as we know them, and how

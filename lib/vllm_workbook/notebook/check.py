@@ -20,8 +20,10 @@ from ..report import cards, excerpts
 from ..report.trace import empty_trace, read_trace
 from ..results.output import difference
 from ..results.result import ArmRecord, Role, ScriptRecord
+from ..runner.rounds import for_this_round
 from ..runner.script import ScriptRunner
 from ..runner.serve_line import read_serve_line
+from ..runner.shelf import is_kernel_kept
 from ..runner.site import users_variables
 from ..runner.snapshot import Snapshot
 from ..runner.source import Script
@@ -233,15 +235,15 @@ class Check:
         for build in filter(None, (experiment.stock, experiment.fixed_build())):
             self._subject.runner.prepare(build, experiment.device)
         runs_again = experiment.fix.in_play or self._spec.repeat > 1 or self._spec.control is not None
-        if runs_again and not (self._result.arms or experiment.stock.confinement):
+        if (runs_again or is_kernel_kept()) and not (self._result.arms or experiment.stock.confinement):
             self._subject.runner.snapshot = Snapshot(script.cwd, script.root)
 
     def _subject_of(self, script: Script) -> ScriptSubject:
         spec = self._spec
         runs_again = spec.repeat > 1 or spec.has_own_fix or spec.control is not None
-        runner = ScriptRunner(script, runs_again and not spec.cold, spec.repeat, spec.seeds)
+        runner = ScriptRunner(script, (runs_again or is_kernel_kept()) and not spec.cold, spec.repeat, spec.seeds)
         runner.path_variables = {SYMPTOM: spec.symptom} if spec.symptom else {}
-        return ScriptSubject(runner, spec.symptom)
+        return ScriptSubject(for_this_round(runner), spec.symptom)
 
     def _read(self) -> Script:
         return self._located.read(self._tests_from, [read_patch(path) for path in self._patches])
@@ -267,6 +269,8 @@ class Check:
         runner, script, folder = self._subject.runner, self._subject.script, self._experiment.folder
         assert self._result.script is not None
         self._result.script.is_pytest = runner.is_pytest
+        if runner.memory and runner.memory.was_used:
+            self._result.environment["Stock's first run"] = "from an earlier round; nothing that it read has changed"
         beside = runner.neighbours()
         texts = {name: text for name, text in beside.items() if not (script.root / name).is_relative_to(folder)}
         texts[script.name] = script.text

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from ..errors import InputError
 from ..system.locks import take
-from ..system.ownership import adopt, listed, remove_ours
+from ..system.ownership import LIST, adopt, listed, remove_ours, write_ours
+from ..system.progress import short
 from .result import Result
 
 RESULT_FOLDER = "VLLM_WORKBOOK_RESULT"  # how the command line tells a notebook where to write
@@ -60,6 +61,24 @@ def claim(wanted: Path, spared: Path | None = None) -> Path:
         remove_ours(folder, script.name)
     remove_result(folder)
     return folder
+
+
+def refuse_to_replace(script: Path, out: Path) -> None:
+    if any(script.resolve().is_relative_to(out.resolve() / name) for name in REPLACED):
+        raise InputError(f"{short(script)} is part of the results that this run would replace. Choose another --out.")
+
+
+def files_of(folder: Path) -> dict[str, bytes]:
+    paths = [path for path in folder.rglob("*") if path.is_file() and path.name != LIST]
+    return {str(path.relative_to(folder)): path.read_bytes() for path in paths}
+
+
+def replace_result(folder: Path, files: dict[str, bytes], spared: Path | None = None) -> Result:
+    """With the files of one that was made elsewhere."""
+    folder = claim(folder, spared)
+    for name, content in files.items():
+        write_ours(folder, name, content)
+    return Result.load(folder)
 
 
 def remove_result(folder: Path) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 
 from ..builds.build import Build
 from ..builds.record import file_states
-from ..inside.process.imports import Step
+from ..inside.process.imports import Trail
 from ..inside.process.supervisor import open_log
 from ..system.locations import new_scratch
 from .cold import Finished, start_in_build, stop_supervised
@@ -20,6 +20,11 @@ from .devices import Device
 from .site import lay_site, scratch_variables, with_site
 
 _SECONDS_TO_CLEAN_UP = 120
+
+
+def _editable_files(build: Build) -> object:
+    """Someone who edits their own vLLM must get a new parent. An edited release is refused."""
+    return None if build.release else file_states(build.package)
 
 
 class Parent:
@@ -34,7 +39,7 @@ class Parent:
         for_script: bool = False,
     ) -> None:
         self.build, self.base, self._environment = build, base, environment
-        self._files = file_states(build.package)  # someone who edits their own vLLM must get a new parent
+        self._files = _editable_files(build)
         self._scratch = new_scratch(base.folder if base else None)
         self.folder: Path = Path(self._scratch.name)
         self.site = self.folder / "site"
@@ -71,8 +76,9 @@ class Parent:
             self._link = self._closing.enter_context(self._listener.accept()[0])
             self._read = set(json.loads(self._link.recv(2**17) or "[]"))
         if self._is_importing and self._link is not None and self._ended is not None:
-            self._is_importing = False
-            if not (self._readable(self._link, timeout) and self._link.recv(2**17)):
+            has_answered = self._readable(self._link, timeout)
+            self._is_importing = False  # only now, so that an interrupted wait can go on later
+            if not (has_answered and self._link.recv(2**17)):
                 self.close()
         if self._link is None or (self._ended is not None and select.select([self._ended], [], [], 0)[0]):
             self.close()
@@ -85,15 +91,15 @@ class Parent:
         """Only vLLM's own variables may differ, and only those that it did not look at while importing."""
         differing = self._differences(environment)
         unread = self._link is not None and all(n.startswith("VLLM_") and n not in self._read for n in differing)
-        return build == self.build and (unread or not differing) and file_states(build.package) == self._files
+        return build == self.build and (unread or not differing) and _editable_files(build) == self._files
 
     def _differences(self, environment: dict[str, str]) -> dict[str, str | None]:
         return {name: environment.get(name) for name, _ in environment.items() ^ self._environment.items()}
 
-    def follow(self, modules: list[str]) -> None:
+    def follow(self, trail: Trail) -> None:
         """Start to import more, which `ready` waits for. If that fails, the parent ends."""
         assert self._link is not None
-        (path := self.folder / "trail.json").write_text(json.dumps([Step("import", name) for name in modules]))
+        (path := self.folder / "trail.json").write_text(json.dumps(trail))
         self._link.send(json.dumps({"trail": str(path)}).encode())
         self._is_importing = True
 

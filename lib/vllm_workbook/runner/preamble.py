@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 # Such a script looks at or changes how imports work, so it must find nothing imported.
-_ABOUT_IMPORTS = re.compile(r"\b(sys\.(modules|meta_path|path)|from sys import|import_module|reload\(|__import__)")
+ABOUT_IMPORTS = re.compile(r"\b(sys\.(modules|meta_path|path)|from sys import|import_module|reload\(|__import__)")
 _SETS_A_VARIABLE = re.compile(r"os\.environ(\['\w+'\] = '[^'\\]*'|\.setdefault\('\w+', '[^'\\]*'\))")
 
 
@@ -15,7 +15,7 @@ def preamble(text: str, folder: Path) -> str | None:
         body = ast.parse(text).body
     except (SyntaxError, ValueError):
         return None
-    if _ABOUT_IMPORTS.search(text):
+    if ABOUT_IMPORTS.search(text):
         return None
     lines = []
     for node in body:

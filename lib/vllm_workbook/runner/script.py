@@ -5,15 +5,14 @@ import os
 import re
 import secrets
 import time
-import weakref
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..builds.build import Build
 from ..builds.extras import extra_packages
-from ..inside.events import EngineStart, LibrariesImported, LogRead, LogWritten, NeighbourRead, ReplyGiven
+from ..inside.events import EngineStart, LogRead, LogWritten, NeighbourRead, ReplyGiven
 from ..inside.miniature.store import MINIATURES
 from ..inside.miniature.swapping import PLAIN
 from ..inside.order import FOLLOWED, SYMPTOM
@@ -24,18 +23,20 @@ from .collection import is_a_script_after_all, is_for_pytest_to_decide
 from .devices import Device
 from .gather import gather, places_of
 from .given import give
+from .memory import Memory
 from .openings import opened_among
 from .parent import Parent
-from .preamble import preamble
+from .preamble import ABOUT_IMPORTS, preamble
 from .run import Setting
+from .script_parents import ScriptParents
 from .serve_line import read_serve_line
+from .shelf import SECONDS_FOR_IMPORTS
 from .site import OWN_PROCESS, hash_seed, kept_folder, script_variables, users_variables
 from .snapshot import Snapshot
 from .source import Script
 from .staging import lacks_a_model_for_cpu
 from .warm import must_start_cold
 
-_SECONDS_FOR_IMPORTS = 120  # a warm parent gets at least this, however short the arms' limit
 _MOST_WARM_SEEDS = 8  # each takes a parent. A defect that half of all seeds show escapes these once in 256 times
 _MOST_NEIGHBOURS, _NEIGHBOUR_BYTES = 60, 2**20
 
@@ -49,11 +50,7 @@ class _Copy(NamedTuple):
 
 
 class ScriptRunner:
-    """Runs one script in any build. If `warm`, each run is a fork of a process that has done its leading imports.
-
-    A build's first run thus imports everything in the order that a new interpreter would. Its parent then imports what
-    that run went on to import, which makes the others quicker still.
-    """
+    """Runs one script in any build. If `warm`, each run is a fork of a process that has done its leading imports."""
 
     def __init__(self, script: Script, warm: bool, repeat: int = 1, seeds: Sequence[str] = ()) -> None:
         self.script, self._arguments = script, script.arguments
@@ -71,26 +68,23 @@ class ScriptRunner:
         self._preamble = preamble(script.text, script.path.resolve().parent) if forks else None
         different = repeat if self._preamble is None else min(repeat, _MOST_WARM_SEEDS)
         self._seeds = list(seeds) or [hash_seed(number * different // repeat) for number in range(repeat)]
-        self._parents: list[Parent] = []
-        self._followed: list[Parent] = []
+        self._parents = ScriptParents()
+        self.memory: Memory | None = None  # under --watch
         self._neighbours: dict[str, str] = {}
         self._is_first_run = True
         self.variables: dict[str, str] = {}  # that the script has turned out to need
-        weakref.finalize(self, _close_all, self._parents)
 
     def prepare(self, build: Build, device: Device, number: int = 0) -> Parent | None:
         """Start a parent's imports, which go on while other arms run."""
         if self._preamble is None:
             return None
         environment = self._environment(build, device, number)
-        parent = next((parent for parent in self._parents if parent.suits(build, environment)), None)
-        if parent is None:
-            self._parents.append(parent := Parent(build, device, environment, for_script=True))
-            parent.start("script", self._order(build, self._copy_for(build), self._preamble))
-        return parent
+        return self._parents.get(build, device, environment, self._order(build, self._copy_for(build), self._preamble))
 
     def run(self, setting: Setting, arguments: tuple[str, ...] | None = None) -> Run:
         self._arguments = self.script.arguments if arguments is None else arguments
+        if self.memory and (earlier := self.memory.recall(setting, self._arguments)):
+            return earlier
         try:
             with opened_among(self.script.root, self._named_files()) as opened:
                 ran = self._run(setting)
@@ -106,6 +100,8 @@ class ScriptRunner:
                 self.variables |= {PLAIN: "1", MINIATURES: str(kept_folder(setting.build, "miniatures"))}
                 ran = self._run(setting)
             self._is_first_run = False
+            if self.memory:
+                self.memory.note(setting, self._arguments, ran)
         except OSError as error:
             return Run(ending="aborted", detail=f"the run could not be set up: {error}")
         self._read_neighbours([read.name for read in ran.all(NeighbourRead)] + opened + self._served_files())
@@ -121,18 +117,18 @@ class ScriptRunner:
         return any(_shareable_text(self.script.root, Path(name)) != text for name, text in modules.items())
 
     def close(self) -> None:
-        _close_all(self._parents)
-        self._followed.clear()
+        """With a memory, stock's parents wait for the next round."""
+        self._parents.close(lambda parent: not (self.memory and parent.build == self.memory.stock))
 
     def _run(self, setting: Setting) -> Run:
         build, device, log, timeout = setting.build, setting.device, setting.log.absolute(), setting.timeout
         parent = self._parent_for(setting)
-        if parent and not parent.ready(max(timeout, _SECONDS_FOR_IMPORTS)):
+        if parent and not parent.ready(max(timeout, SECONDS_FOR_IMPORTS)):
             parent = None
         environment = self._environment(build, device, setting.number)
         with new_scratch() as scratch:
             copy = self._copy_for(build, Path(scratch))
-            order, extra, started = self._order(build, copy), setting.begin(), time.monotonic()
+            order, extra, started = json.dumps(self._order(build, copy)), setting.begin(), time.monotonic()
             with (
                 parent.run(order, environment, extra, log, timeout)
                 if parent
@@ -144,12 +140,14 @@ class ScriptRunner:
             read = {each.path for each in ran.all(LogRead)}
             self.snapshot.share([Path(written.path) for written in ran.all(LogWritten) if written.path not in read])
         ran.seconds, ran.warm, ran.hash_seed = time.monotonic() - started, finished.warm, environment["PYTHONHASHSEED"]
-        imported = [module for event in ran.all(LibrariesImported) for module in event.modules]
-        ran.events.pop(LibrariesImported.__name__, None)  # long, and no evidence
-        # On CUDA, a worker's modules would start the driver.
-        if parent and parent not in self._followed and imported and device.kind == "cpu" and parent.ready(0):
-            self._followed.append(parent)
-            parent.follow(imported)
+        if parent:
+            self._parents.learn(parent, device, environment, ran)
+        if any(
+            ABOUT_IMPORTS.search(_shareable_text(self.script.root, Path(name)) or "") for name in _modules_read(ran)
+        ):
+            self._parents.may_share = False
+        if parent and parent.base and not self._parents.may_share:
+            return self._run(setting)
         return ran
 
     def _needs_a_plain_model(self, ran: Run, setting: Setting) -> bool:
@@ -170,9 +168,7 @@ class ScriptRunner:
         ]
         kept = [self.prepare(setting.build, setting.device, number) for number in [setting.number, *later[:1]]]
         if len(set(self._seeds)) > 1:
-            for parent in [each for each in self._parents if each.build == setting.build and each not in kept]:
-                self._parents.remove(parent)
-                parent.close()
+            self._parents.close(lambda each: each.build == setting.build and each not in kept)
         return kept[0]
 
     def _seed(self, number: int) -> str:
@@ -197,30 +193,28 @@ class ScriptRunner:
     def _libraries(self, build: Build) -> list[str]:
         return [str(extra_packages(build, self._packages))] if self._packages else []
 
-    def _order(self, build: Build, copy: _Copy, leading_imports: str | None = None) -> str:
+    def _order(self, build: Build, copy: _Copy, leading_imports: str | None = None) -> dict[str, Any]:
         script, serve = copy.script, copy.script.staging.serve
         variables = {} if self.path_variables is None else self.path_variables | {FOLLOWED: str(script.path)}
         # A user's async test then runs without a marker. vLLM's own tests bring their configuration.
         options = [] if script.test_packages else ["--asyncio-mode=auto"]
-        return json.dumps(
-            {
-                "script": str(script.path),
-                "text": script.text,
-                "arguments": self._arguments,
-                "cwd": str(script.cwd),
-                "root": str(script.root),
-                "selection": script.selection,
-                "is_shell": script.is_shell,
-                "serve": serve and asdict(read_serve_line(serve, users_variables(build))),
-                "given": copy.source and str(copy.source),
-                "copy": str(copy.folder),
-                "variables": variables,
-                "pytest_options": options if self.is_pytest else None,
-                "patched": list(build.hashes),
-                "import_paths": self._libraries(build),
-                "preamble": leading_imports,
-            }
-        )
+        return {
+            "script": str(script.path),
+            "text": script.text,
+            "arguments": self._arguments,
+            "cwd": str(script.cwd),
+            "root": str(script.root),
+            "selection": script.selection,
+            "is_shell": script.is_shell,
+            "serve": serve and asdict(read_serve_line(serve, users_variables(build))),
+            "given": copy.source and str(copy.source),
+            "copy": str(copy.folder),
+            "variables": variables,
+            "pytest_options": options if self.is_pytest else None,
+            "patched": list(build.hashes),
+            "import_paths": self._libraries(build),
+            "preamble": leading_imports,
+        }
 
     def _named_files(self) -> list[str]:
         """What a shell or a client's curl may read. Our hooks see only what Python reads."""
@@ -253,9 +247,8 @@ def _needs_engine_processes(ran: Run, device: Device) -> bool:
     return device.kind == "cuda" and is_second and OWN_PROCESS not in os.environ
 
 
-def _close_all(parents: list[Parent]) -> None:
-    while parents:
-        parents.pop().close()
+def _modules_read(ran: Run) -> list[str]:
+    return [read.name for read in ran.all(NeighbourRead) if read.name.endswith(".py")]
 
 
 def _shareable_text(folder: Path, name: Path) -> str | None:

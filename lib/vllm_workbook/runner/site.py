@@ -58,6 +58,7 @@ def lay_site(site: Path, build: Build, device: Device, for_script: bool) -> None
         whole_files=list(build.watched_files),
         untracked=sorted(build.untracked),
         caches=_caches(build),
+        bytecode=str(kept_folder(build, "runtime", build.key, "changed")),
         is_confined=build.is_confined,
         misfits={str(seam): why for seam, why in misfits(build).items()},
     ).save()

@@ -1,6 +1,7 @@
 """Where the shipped files and the cache are."""
 
 import os
+import re
 import tempfile
 from pathlib import Path
 
@@ -29,6 +30,11 @@ def cache_folder(*parts: str) -> Path:
     except OSError as error:
         raise SetupError(f"Cannot use the cache at {folder}: {error.strerror}. Set VLLM_WORKBOOK_CACHE.") from None
     return folder
+
+
+def is_scratch(path: Path) -> bool:
+    """Whether it lies in one of our temporary folders."""
+    return any(re.fullmatch(r"(vw|vllm-workbook)-\w{8}", part) for part in path.parts)
 
 
 def new_scratch(parent: Path | None = None) -> tempfile.TemporaryDirectory[str]:

@@ -27,6 +27,7 @@ from ...system.progress import progress
 from ..cells import Cell, Subject, read_subjects, run_cells
 from .findings import Audit, DefectFinding, PatchFinding
 from .page import FILES, PAGE, write_audit
+from .sharing import execute_sharing
 from .stack import try_stack
 
 
@@ -126,9 +127,8 @@ class Auditor:
         if subjects:
             obtain(source)  # once, where its progress can be seen
         results = {}
-        for cell, result in run_cells(
-            [Cell(each, name_of(source), self.out / column) for each in subjects], self.pool, PAGE
-        ):
+        cells = [Cell(each, name_of(source), self.out / column) for each in subjects]
+        for cell, result in run_cells(cells, self.pool, PAGE, execute_sharing):
             results[cell.subject.name] = result
             progress.print(f"  [{len(results)}/{len(subjects)}] {cell.subject.name}, {column}: {_verdict(result)}")
         return results

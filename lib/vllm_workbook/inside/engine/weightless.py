@@ -1,6 +1,7 @@
 """vLLM's real engine, scheduler and cache planner over an executor that computes nothing."""
 
 import functools
+from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
@@ -37,17 +38,21 @@ class NoWorkers:
 
 
 def runner_output(ids: list[str], sampled: list[list[int]]) -> Any:
+    make, has_places = _plain_output()
+    if has_places:
+        return make(req_ids=ids, sampled_token_ids=sampled, req_id_to_index={key: at for at, key in enumerate(ids)})
+    return make(req_ids=ids, sampled_token_ids=sampled)
+
+
+@functools.cache
+def _plain_output() -> tuple[Callable[..., Any], bool]:
+    """Older releases have no defaults for these fields, and also want each request's place."""
     from vllm.v1.outputs import ModelRunnerOutput
 
-    fields = {
-        "req_ids": ids,
-        "req_id_to_index": {key: index for index, key in enumerate(ids)},
-        "sampled_token_ids": sampled,
-        "logprobs": None,
-        "prompt_logprobs_dict": {},
-        "pooler_output": [],
-    }
-    return ModelRunnerOutput(**{k: v for k, v in fields.items() if k in ModelRunnerOutput.__dataclass_fields__})
+    known = ModelRunnerOutput.__dataclass_fields__
+    fields: dict[str, Any] = {"logprobs": None, "prompt_logprobs_dict": {}, "pooler_output": []}
+    given = {name: value for name, value in fields.items() if name in known}
+    return functools.partial(ModelRunnerOutput, **given), "req_id_to_index" in known
 
 
 class _NoModel(NoWorkers):

@@ -1,6 +1,7 @@
 """The three jobs that the host gives a build: search, try cases, and shrink them. All take and give JSON."""
 
 import dataclasses
+import gc
 import itertools
 import logging
 import time
@@ -21,6 +22,7 @@ _MOST_FAULTS = 300
 
 def _prepared(name: str, coverage: Coverage | None = None) -> Target[Any]:
     logging.disable()  # vLLM would log each start, and dump its state at each crash
+    gc.set_threshold(50_000)  # each case leaves cycles, and it is cheaper to collect many at once
     target = targets()[name]
     target.prepare(coverage.clear if coverage else lambda: None)  # lines that only start something are no goal
     return target

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from .. import cpu
 from ..order import IN_A_RUN, MAIN_PROCESS, order
-from . import calls, engines, errors, files, lines, packages, processes, queues
+from . import bytecode, calls, engines, errors, files, lines, packages, processes, queues
 from .loopback import keep_to_loopback, redirect_clients
 
 
@@ -21,6 +21,7 @@ def install(site: Path) -> None:
     errors.install()
     engines.install()
     lines.install()
+    bytecode.install()
     queues.install()
     packages.install()
     if order.device == "cpu":

@@ -11,7 +11,8 @@ from typing import Any
 
 from ..events import EVENTS_FILE, FileBorrowed, LogRead, LogWritten, NeighbourRead, Refused, disclose, emit
 from ..hooks import wrap
-from ..order import BEGINNINGS, is_installed, order
+from ..order import BEGINNINGS, USED_FILES, is_installed, order
+from . import usage
 from .steps import callers
 
 SCRIPT_FOLDER = "WORKBOOK_SCRIPT_FOLDER"
@@ -27,17 +28,23 @@ def install() -> None:
     beside = os.environ.get(SCRIPT_FOLDER)
     installed = [f"{sys.prefix}/lib", f"{sys.base_prefix}/lib", order.package, order.site, *order.caches]
     passed_over = tuple(f"{folder}/" for folder in ["/proc", "/sys", "/dev", *installed])
-    events = os.environ.get(EVENTS_FILE)
+    ours = (os.environ.get(EVENTS_FILE), os.environ.get(USED_FILES))
     seen: set[str] = set()
     logs: set[str] = set()
 
     def audit(event: str, details: tuple[Any, ...]) -> None:
+        if event in usage.CHANGES and USED_FILES in os.environ:
+            usage.note_change(details, passed_over)
         if event not in _READS or not isinstance(details[0], (str, Path)):
             return
         name = os.path.abspath(details[0])  # noqa: PTH100
-        if name.startswith(passed_over) or name.endswith(".pyc") or name == events or len(seen) > _MOST_FILES:
+        if name.startswith(passed_over) or name.endswith(".pyc") or name in ours:
             return
         flags = details[2] if event == "open" else os.O_RDWR
+        if USED_FILES in os.environ and (not event.startswith("os.") or _is_the_scripts_doing()):
+            usage.note_opening(name, flags, this_run)
+        if len(seen) > _MOST_FILES:
+            return
         appends = flags & os.O_APPEND and flags & os.O_ACCMODE == os.O_WRONLY
         if name in (seen if appends else logs):
             disclose(LogRead(name))

@@ -10,6 +10,7 @@ from types import FrameType
 from typing import Any, Literal, NamedTuple
 
 from ..hooks import passed_on
+from ..order import order
 
 
 class Step(NamedTuple):
@@ -34,8 +35,18 @@ def _caller() -> dict[str, Any]:
     return frame.f_globals if frame else {}
 
 
-def is_vllm(module: str) -> bool:
-    return module.partition(".")[0] == "vllm"
+def is_vllm(module: dict[str, Any]) -> bool:
+    return str(module.get("__name__")).partition(".")[0] == "vllm"
+
+
+def without_vllm(trail: Trail) -> Trail:
+    """vLLM also loads our plugin, and some of its own files under other names, such as triton_kernels."""
+
+    def is_vllms(module: str) -> bool:
+        file = getattr(sys.modules.get(module.partition(".")[0]), "__dict__", {}).get("__file__") or ""
+        return module.startswith("vllm") or file.startswith(f"{order.package}/")
+
+    return [step for step in trail if step.kind == "variable" or not is_vllms(step.name)]
 
 
 class Watcher(importlib.abc.MetaPathFinder):
@@ -48,6 +59,10 @@ class Watcher(importlib.abc.MetaPathFinder):
 
     def find_spec(self, name: str, path: Any, target: Any = None) -> None:
         self._trail.append(Step("import", name))
+
+    def note(self, change: Step, caller: dict[str, Any]) -> None:
+        if self._is_watched(caller):
+            self._trail.append(change)
 
     @property
     def trail(self) -> Trail:
@@ -68,8 +83,8 @@ class Watcher(importlib.abc.MetaPathFinder):
         def changing(mapping: Any, name: Any, *value: Any) -> None:
             before = dict(mapping._data)
             passed_on(put if value else remove, mapping, name, *value)
-            if mapping._data != before and self._is_watched(_caller()):
-                self._trail.append(Step("variable", os.fsdecode(name), os.fsdecode(*value) if value else None))
+            if mapping._data != before:
+                self.note(Step("variable", os.fsdecode(name), os.fsdecode(*value) if value else None), _caller())
 
         environ.__getitem__, environ.__setitem__, environ.__delitem__ = reading, changing, changing
         sys.meta_path.insert(0, self)

@@ -13,6 +13,8 @@ from ..events import emit
 from ..observe import begin_run
 from ..observe.files import SCRIPT_FOLDER
 from ..order import order
+from ..process.forking import serve_as_a_base
+from ..process.imports import as_trail
 from ..process.scenario import describe_build
 from ..serving.reporters import start_server
 from .launch import run_script, run_shell, run_tests
@@ -36,6 +38,9 @@ def _enter(job: dict[str, Any]) -> None:
 
 def main(folder: Path) -> None:
     job: dict[str, Any] = json.loads((folder / "job.json").read_text())
+    if "libraries" in job:
+        folder = serve_as_a_base(folder, order.device, as_trail(job["libraries"]))
+        job = json.loads((folder / "job.json").read_text())
     sys.path += job["import_paths"]
     _enter(job)
     if job["preamble"] is not None:

@@ -4,7 +4,6 @@ It sees only what a model runner sees, which is the scheduler's output. It does 
 order: zero, copy, write, and then read.
 """
 
-import itertools
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
@@ -20,7 +19,10 @@ Plane = list[list[Any]]  # the slots of each block
 
 def _chained(start: int, tokens: list[int]) -> list[int]:
     """The hash so far, and then the hash after each token."""
-    return list(itertools.accumulate(tokens, lambda before, token: hash((before, token)), initial=start))
+    hashes = [start]
+    for token in tokens:
+        hashes.append(start := hash((start, token)))
+    return hashes
 
 
 def _continued(last: int, count: int) -> list[int]:
@@ -48,7 +50,7 @@ class _Row:
     accepted: int = 1
 
 
-@dataclass
+@dataclass(slots=True)
 class _Chunk:
     """What one request computes in one step."""
 
@@ -154,7 +156,7 @@ class Ledger(NoWorkers):
                 for table, blocks in zip(self._rows[name].tables, more, strict=True):
                     table += blocks
         copies = getattr(step, "kv_cache_block_copies", None) or ()
-        for plane in self._planes:
+        for plane in self._planes if copies or step.new_block_ids_to_zero else ():
             for block in step.new_block_ids_to_zero or ():
                 plane[block] = [None] * self._size
             for target, content in [(target, list(plane[source])) for source, target in copies]:
@@ -181,21 +183,30 @@ class Ledger(NoWorkers):
 
     def _attend(self, batch: list[_Chunk], layer: _Layer) -> None:
         """All of a layer's writes come before its reads, so a request may read what another computes in this step."""
-        size, plane, mark = self._size, layer.plane, layer.group.__xor__
+        size, plane, group = self._size, layer.plane, layer.group
+        window = self._model.window if layer.kind == "window" else None
+        reads = []
         for chunk in batch:
-            table = chunk.row.tables[layer.group]
-            if chunk.end > len(table) * size:
-                raise Fault("wrong slot", f"position {chunk.end - 1} has no block")
-            for position in range(chunk.row.computed, chunk.end):
-                plane[table[position // size]][position % size] = mark(chunk.hashes[position + 1])
+            table, position, end = chunk.row.tables[group], chunk.row.computed, chunk.end
+            if end > len(table) * size:
+                raise Fault("wrong slot", f"position {end - 1} has no block")
+            first = max(0, position + 1 - window) if window else 0
+            right = chunk.hashes[first + 1 : end + 1]
+            if group:  # groups share their memory, so each marks what it stores
+                right = [each ^ group for each in right]
+            while position < end:
+                column, slot = divmod(position, size)
+                count = min(size - slot, end - position)
+                plane[table[column]][slot : slot + count] = right[position - first : position - first + count]
+                position += count
+            reads.append((table, first, end, right))
         plane[0] = [None] * size  # the null block keeps nothing
-        for chunk in batch:
-            table = chunk.row.tables[layer.group]
-            first = max(0, chunk.row.computed + 1 - self._model.window) if layer.kind == "window" else 0
-            blocks = table[first // size : (chunk.end - 1) // size + 1]
-            held = list(itertools.chain.from_iterable(map(plane.__getitem__, blocks)))[first % size :]
-            right = list(map(mark, chunk.hashes[first + 1 : chunk.end + 1]))
-            if held[: len(right)] != right:
+        for table, first, end, right in reads:
+            held = []
+            for block in table[first // size : (end - 1) // size + 1]:
+                held += plane[block]
+            held = held[first % size : first % size + len(right)]
+            if held != right:
                 position = first + next(offset for offset, value in enumerate(right) if held[offset] != value)
                 raise Fault("wrong slot", f"position {position} is read from block {table[position // size]}")
 

@@ -1,0 +1,147 @@
+"""The files that a check depends on, and which of them have changed since its round began."""
+
+import contextlib
+import json
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+from ...builds.build import Build
+from ...builds.checkout import Checkout, commit_of
+from ...builds.patches import patch_files
+from ...builds.record import file_states
+from ...builds.sources import Amended, Source, find
+from ...errors import InputError
+from ...runner.run import file_clock
+from ...spec.spec import Spec
+from ...system.locations import is_scratch
+
+State = tuple[int, int] | str | None  # a file's inode and change time, or a digest. None if there is no such file
+States = dict[Path, State]
+
+
+class Inputs:
+    """`listing` is where the runs say which files they use."""
+
+    def __init__(self, spec: Spec, listing: Path) -> None:
+        self._spec, self._listing, self._cwd = spec, listing, Path(spec.cwd).absolute()
+        self.script = self._cwd / Path(spec.script.partition("::")[0]).expanduser() if spec.script else None
+        self._stock = find(str(spec.vllm))
+        self._fixed = find(spec.fixed, beside=self._stock) if spec.fixed else None
+        self._used: dict[str, set[Path]] = defaultdict(set)
+        self._began = 0
+        self._sources: States = {}  # as the round found them
+        self._fix: States = {}
+        self._around: States = {}
+        self._ours: set[Path] = set()
+
+    def begin_round(self) -> bool:
+        """Whether all that stock's runs could have read is as it was when the last round began."""
+        self._read_listing()
+        began, sources, fix, around = file_clock(), self._of_stock(), self._of_the_fix(), self._of_the_surroundings()
+        changed = set(self._changed(self._sources, sources) + self._changed(self._around, around))
+        only_of_the_fix = (fix.keys() | self._fix.keys()) - sources.keys()
+        has_left_files = any(path.parent.exists() for path in self._used["written"])
+        self._began, self._sources, self._fix, self._around = began, sources, fix, around
+        return not (changed - only_of_the_fix - self._ours or has_left_files)
+
+    def saved(self) -> list[Path]:
+        """The changes that call for a new round, and that no run can have made."""
+        self._read_listing()
+        changed = self._changed(self._sources, self._of_stock()) + self._changed(self._fix, self._of_the_fix())
+        return [path for path in changed if path not in self._used["written"] or path == self.script]
+
+    def others(self) -> States:
+        """Files that a run may write too. A change counts only while none runs."""
+        named = [self._cwd / word for word in (self._spec.serve or "").split()]
+        if self.script and self.script.suffix != ".py":  # we do not see what a shell reads
+            named += _entries_of(self.script.parent)
+        return _states_of([*self._used["written"], *self._used["new"], *(path for path in named if _state_of(path))])
+
+    def accept(self, paths: Iterable[Path]) -> None:
+        """We have just written these."""
+        self._ours = set(paths)
+        for states in (self._sources, self._fix):
+            states.update(_states_of(self._ours & states.keys()))
+
+    def folders(self) -> list[Path]:
+        parents = {path.parent for path in [*self._sources, *self._fix, *self.others()]}
+        return [folder for folder in parents | {self._cwd} if folder.is_dir()]
+
+    def _changed(self, before: States, now: States) -> list[Path]:
+        """A file that was not known when the round began is judged by its time."""
+        for path, state in now.items():
+            if path not in before and (not isinstance(state, tuple) or state[1] < self._began):
+                before[path] = state
+        return sorted(path for path in before.keys() | now.keys() if before.get(path) != now.get(path))
+
+    def _of_stock(self) -> States:
+        beside = self.script.parent.glob("[!.]*.py") if self.script and self.script.suffix == ".py" else []
+        states = _states_of([*filter(None, [self.script]), *beside, *self._used["read"]])
+        return states | self._of_build(self._stock)
+
+    def _of_the_fix(self) -> States:
+        files = [Path(name).expanduser() for name in self._spec.patches]
+        with contextlib.suppress(InputError):  # the round says what is wrong
+            files = patch_files(self._spec.patches)
+        return _states_of(file.absolute() for file in files) | self._of_build(self._fixed)
+
+    def _of_the_surroundings(self) -> States:
+        """Compiled code and other programs read unseen, but mostly beside what Python reads."""
+        files = [*filter(None, [self.script]), *self._used["read"], *self._used["new"]]
+        folders = {self._cwd, *(path.parent for path in files), *self._used["listed"]}
+        return _states_of(path for folder in folders for path in _entries_of(folder))
+
+    def _of_build(self, source: Source | None) -> States:
+        if isinstance(source, Amended):
+            return self._of_build(source.base) | _states_of([source.path])
+        if isinstance(source, Build):
+            return _states_under(source.package)
+        if not isinstance(source, Checkout):
+            return {}
+        commit: States = {
+            source.folder / ".git" / (source.ref or "HEAD"): commit_of(source.folder, source.ref or "HEAD")
+        }
+        if source.ref:
+            return commit
+        has_the_script = self.script and (
+            self.script.is_relative_to(source.folder / "tests") or not self.script.exists()
+        )
+        for part in ("vllm", "requirements", *(["tests"] if has_the_script else [])):
+            commit |= _states_under(source.folder / part)
+        return commit
+
+    def _read_listing(self) -> None:
+        for line in self._listing.read_text().split("\n")[:-1]:
+            name, how = json.loads(line)
+            if not is_scratch(Path(name)):
+                self._used[how].add(Path(name))
+
+
+def _is_an_editors(name: str) -> bool:
+    return name.startswith((".", "#")) or name.endswith("~") or name.isdigit()
+
+
+def _entries_of(folder: Path) -> list[Path]:
+    try:
+        return [path for path in folder.iterdir() if not _is_an_editors(path.name)]
+    except OSError:
+        return []
+
+
+def _states_under(folder: Path) -> States:
+    """One for all, since a package has thousands of files."""
+    states = [each for each in file_states(folder).items() if not _is_an_editors(each[0].rpartition("/")[2])]
+    return {folder: str(hash(tuple(states)))}
+
+
+def _states_of(paths: Iterable[Path]) -> States:
+    return {path: _state_of(path) for path in paths}
+
+
+def _state_of(path: Path) -> State:
+    try:
+        stat = path.stat()
+    except OSError:
+        return None
+    return "a folder" if path.is_dir() else (stat.st_ino, stat.st_ctime_ns)
