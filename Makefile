@@ -15,7 +15,7 @@ endif
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: architectures setup repro-all soak matrix lab test test-fast test-full test-notebooks test-browser bench lint notebooks locks release
+.PHONY: architectures setup repro-all soak matrix lab test test-fast test-full test-notebooks test-browser bench bench-loops lint notebooks locks release
 
 setup: $(READY)
 
@@ -73,6 +73,9 @@ test-browser: $(READY)
 
 bench: $(READY)
 	$(BIN)/python benchmarks/speed.py $(ARGS)
+
+bench-loops: $(READY)
+	$(BIN)/python benchmarks/loops.py $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

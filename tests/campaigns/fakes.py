@@ -6,6 +6,7 @@ from unittest import mock
 from click.testing import CliRunner
 
 from vllm_workbook.campaigns import cells
+from vllm_workbook.campaigns.auditing import auditor
 from vllm_workbook.campaigns.temporary_builds import TemporaryBuilds
 from vllm_workbook.catalogue.entries import defects
 from vllm_workbook.cli import workbook
@@ -26,7 +27,11 @@ def faked_runs(verdict_of):
         return Result.load(out)
 
     no_install = mock.patch.multiple(TemporaryBuilds, build=lambda *_: contextlib.nullcontext(), check=lambda *_: None)
-    with mock.patch.object(cells, "execute_apart", execute), no_install:
+    with (
+        mock.patch.object(cells, "execute_apart", execute),
+        mock.patch.object(auditor, "execute_sharing", execute),
+        no_install,
+    ):
         yield asked
 
 

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support import result_in, workbook
 from vllm_workbook.builds.patches import read_patch
-from vllm_workbook.catalogue.entries import VERDICT_ONLY, defects
+from vllm_workbook.campaigns.auditing.sharing import execute_sharing
+from vllm_workbook.catalogue.entries import defects
+from vllm_workbook.spec.spec import Spec
 from vllm_workbook.system.locations import PACKAGE
 
 pytestmark = [pytest.mark.build, pytest.mark.full]
@@ -31,7 +32,7 @@ def all_but(hunks, place):
 
 
 def decoys():
-    for defect in defects().values():
+    for defect in sorted(defects().values(), key=lambda defect: (defect.release, bool(defect.script))):
         lazy = sorted(PACKAGE.glob(f"defects/{defect.id}/decoys/*.patch"))
         assert lazy, f"{defect.id} has no decoy"
         for path in lazy:
@@ -46,7 +47,6 @@ def decoys():
 @pytest.mark.parametrize(("defect", "patch"), list(decoys()))
 def test_a_decoy_fails(tmp_path, defect, patch):
     (tmp_path / "decoy.patch").write_text(patch)
-    done = workbook("run", defect, "--patch", "decoy.patch", cwd=tmp_path, env={VERDICT_ONLY: "1"})
-    assert done.returncode != 2, done.stderr
-    result = result_in(tmp_path / "out" / defect)
-    assert result["verdict"] == "fix-failed", result["reason"]
+    spec = Spec.of(defect=defect, patches=tmp_path / "decoy.patch", verdict_only=True)
+    result = execute_sharing(spec, tmp_path / "out")  # decoys of one release share their warm parents
+    assert result.verdict == "fix-failed", result.reason

@@ -4,12 +4,14 @@ import ast
 
 import pytest
 
-from tests.support import outcomes, result_in, workbook
 from vllm_workbook.builds.patches import read_patch
+from vllm_workbook.campaigns.auditing.sharing import execute_sharing
 from vllm_workbook.catalogue.entries import defects
 from vllm_workbook.report.account import subject_of
+from vllm_workbook.spec.spec import Spec
 
-pytestmark = pytest.mark.parametrize("name", [name for name, defect in defects().items() if defect.script])
+BY_RELEASE = sorted(defects().values(), key=lambda defect: defect.release)  # so that they share warm parents
+pytestmark = pytest.mark.parametrize("name", [defect.id for defect in BY_RELEASE if defect.script])
 
 
 def test_it_says_its_cause_and_its_fix(name):
@@ -21,6 +23,6 @@ def test_it_says_its_cause_and_its_fix(name):
 @pytest.mark.build
 @pytest.mark.full
 def test_its_fix_is_confirmed_with_a_control(tmp_path, name):
-    done = workbook("run", name, cwd=tmp_path)
-    result = result_in(tmp_path / "out" / name)
-    assert (result["verdict"], outcomes(result, "control")) == ("fix-confirmed", ["healthy"]), done.stderr
+    result = execute_sharing(Spec.of(defect=name, verdict_only=True), tmp_path)
+    controls = [arm.outcome for arm in result.arms if arm.role == "control"]
+    assert (result.verdict, controls) == ("fix-confirmed", ["healthy"]), result.reason

@@ -120,7 +120,7 @@ class Cell:
 
 
 def run_cells(
-    cells: Sequence[Cell], pool: Pool, page: str, run: Callable[[Spec, Path], Result] = execute_apart
+    cells: Sequence[Cell], pool: Pool, page: str, run: Callable[[Spec, Path], Result] | None = None
 ) -> Iterator[tuple[Cell, Result]]:
     """As they end. One that could not run gets a result with only a reason. Each links to `page`, if there is one."""
     specs = [(cell, cell.spec.but(overview=page and f"../../{page}")) for cell in cells]
@@ -129,7 +129,7 @@ def run_cells(
     if pool.is_remote:
         ended = pool.as_they_end([(cell, run_parcel, (pack(spec),)) for cell, spec in specs])
     else:
-        ended = pool.as_they_end((cell, run, (spec, cell.folder)) for cell, spec in specs)
+        ended = pool.as_they_end((cell, run or execute_apart, (spec, cell.folder)) for cell, spec in specs)
     for cell, future in ended:
         try:
             result = replace_result(cell.folder, future.result()) if pool.is_remote else future.result()

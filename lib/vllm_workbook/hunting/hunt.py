@@ -74,6 +74,7 @@ def hunt(spec: Spec, search: Search, out: Path) -> Hunt:
         progress.print(
             f"Searching vLLM {record.vllm} ({', '.join(names)}) for {search.seconds:g} s, {pool.size} at a time"
         )
+        progress.print("  Imports add about half a minute, and the replay of each finding up to a minute.")
         try:
             hunter.search(pool.executor, pool.size, search.seconds, search.only)
             hunter.recognise(pool.executor)

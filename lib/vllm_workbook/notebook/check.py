@@ -126,6 +126,7 @@ class Check:
         about: dict[str, Any] = {"control": ["control"], "title": entry.title, "issue": entry.report} | entry.check
         check = cls(entry.script, vllm=vllm or entry.release, **about | options)
         check._result.defect, check._patches = entry.id, [file.absolute() for file in patch_files(patches)]
+        check._subject.runner.share_a_parent()
         check._experiment.take_patches(check._patches, entry, wanted=fix)
         return check
 

@@ -30,7 +30,7 @@ from .preamble import ABOUT_IMPORTS, preamble
 from .run import Setting
 from .script_parents import ScriptParents
 from .serve_line import read_serve_line
-from .shelf import SECONDS_FOR_IMPORTS
+from .shelf import COMMON_IMPORTS, SECONDS_FOR_IMPORTS, is_kernel_kept
 from .site import OWN_PROCESS, hash_seed, kept_folder, script_variables, users_variables
 from .snapshot import Snapshot
 from .source import Script
@@ -65,7 +65,7 @@ class ScriptRunner:
         # A conftest.py comes before the file's own imports.
         has_conftest = self.is_pytest and any((folder / "conftest.py").exists() for folder in script.path.parents)
         forks = warm and not (must_start_cold() or has_conftest or script.is_shell or script.staging.serve)
-        self._preamble = preamble(script.text, script.path.resolve().parent) if forks else None
+        self._preamble = self._own_preamble = preamble(script.text, script.path.resolve().parent) if forks else None
         different = repeat if self._preamble is None else min(repeat, _MOST_WARM_SEEDS)
         self._seeds = list(seeds) or [hash_seed(number * different // repeat) for number in range(repeat)]
         self._parents = ScriptParents()
@@ -80,6 +80,11 @@ class ScriptRunner:
             return None
         environment = self._environment(build, device, number)
         return self._parents.get(build, device, environment, self._order(build, self._copy_for(build), self._preamble))
+
+    def share_a_parent(self) -> None:
+        """For a script of our own, which is known not to mind what is imported before it. It may set no variable."""
+        if self._preamble is not None and is_kernel_kept() and "environ" not in self.script.text:
+            self._preamble = COMMON_IMPORTS
 
     def run(self, setting: Setting, arguments: tuple[str, ...] | None = None) -> Run:
         self._arguments = self.script.arguments if arguments is None else arguments
@@ -142,11 +147,10 @@ class ScriptRunner:
         ran.seconds, ran.warm, ran.hash_seed = time.monotonic() - started, finished.warm, environment["PYTHONHASHSEED"]
         if parent:
             self._parents.learn(parent, device, environment, ran)
-        if any(
-            ABOUT_IMPORTS.search(_shareable_text(self.script.root, Path(name)) or "") for name in _modules_read(ran)
-        ):
+        if _a_module_looks_at_imports(self.script.root, ran):
             self._parents.may_share = False
-        if parent and parent.base and not self._parents.may_share:
+        if parent and self._parents.is_borrowed(parent) and not self._parents.may_share:
+            self._preamble = self._own_preamble
             return self._run(setting)
         return ran
 
@@ -247,8 +251,9 @@ def _needs_engine_processes(ran: Run, device: Device) -> bool:
     return device.kind == "cuda" and is_second and OWN_PROCESS not in os.environ
 
 
-def _modules_read(ran: Run) -> list[str]:
-    return [read.name for read in ran.all(NeighbourRead) if read.name.endswith(".py")]
+def _a_module_looks_at_imports(folder: Path, ran: Run) -> bool:
+    modules = [Path(read.name) for read in ran.all(NeighbourRead) if read.name.endswith(".py")]
+    return any(ABOUT_IMPORTS.search(_shareable_text(folder, name) or "") for name in modules)
 
 
 def _shareable_text(folder: Path, name: Path) -> str | None:

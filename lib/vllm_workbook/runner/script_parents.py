@@ -51,8 +51,13 @@ class ScriptParents:
             self._followed.append(parent)
             parent.follow(trail)
         if self.may_share:
-            shelf.learn(parent.build, device, environment, trail, may_found=not self._has_run)
+            # A base pays only if other builds are to come: a watch's edits, or one patch after another.
+            may_found = not self._has_run if parent in self._own else bool(parent.build.patched_names)
+            shelf.learn(parent.build, device, environment, trail, may_found)
         self._has_run = True
+
+    def is_borrowed(self, parent: Parent) -> bool:
+        return parent not in self._own
 
     def close(self, is_done: Callable[[Parent], bool] = lambda _: True) -> None:
         for parent in list(filter(is_done, self._own)):

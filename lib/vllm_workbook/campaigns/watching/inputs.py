@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
@@ -18,6 +19,7 @@ from ...system.locations import is_scratch
 
 State = tuple[int, int] | str | None  # a file's inode and change time, or a digest. None if there is no such file
 States = dict[Path, State]
+_PARTS = ("vllm", "requirements", "tests")  # of a checkout
 
 
 class Inputs:
@@ -66,7 +68,9 @@ class Inputs:
 
     def folders(self) -> list[Path]:
         parents = {path.parent for path in [*self._sources, *self._fix, *self.others()]}
-        return [folder for folder in parents | {self._cwd} if folder.is_dir()]
+        trees = [path for path in self._sources | self._fix if path.name in _PARTS]
+        inner = {Path(folder) for tree in trees for folder, _, _ in os.walk(tree) if "__pycache__" not in folder}
+        return [folder for folder in parents | inner | {self._cwd} if folder.is_dir()]
 
     def _changed(self, before: States, now: States) -> list[Path]:
         """A file that was not known when the round began is judged by its time."""
@@ -99,17 +103,14 @@ class Inputs:
             return _states_under(source.package)
         if not isinstance(source, Checkout):
             return {}
-        commit: States = {
-            source.folder / ".git" / (source.ref or "HEAD"): commit_of(source.folder, source.ref or "HEAD")
-        }
-        if source.ref:
-            return commit
-        has_the_script = self.script and (
-            self.script.is_relative_to(source.folder / "tests") or not self.script.exists()
-        )
-        for part in ("vllm", "requirements", *(["tests"] if has_the_script else [])):
-            commit |= _states_under(source.folder / part)
-        return commit
+        ref = source.ref or "HEAD"
+        states: States = {source.folder / ".git" / ref: commit_of(source.folder, ref)}
+        # One of vLLM's own tests runs in a copy of that folder, so we do not see what it reads there.
+        is_its_test = self.script and (self.script.is_relative_to(source.folder / "tests") or not self.script.exists())
+        for part in () if source.ref else _PARTS:
+            if part != "tests" or is_its_test:
+                states |= _states_under(source.folder / part)
+        return states
 
     def _read_listing(self) -> None:
         for line in self._listing.read_text().split("\n")[:-1]:

@@ -112,5 +112,6 @@ def follow(trail: Trail) -> None:
             before.setdefault(name, os.environ.get(name))
             set_variables({name: value})
         elif name not in sys.modules:
-            importlib.import_module(name)
+            with contextlib.suppress(ModuleNotFoundError):  # something had put it on the path, and will do so again
+                importlib.import_module(name)
     set_variables(before)
