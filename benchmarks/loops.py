@@ -106,10 +106,8 @@ def _search_rate(program: Path, folder: Path, *options: object) -> float:
 
 def search(folder: Path) -> Iterator[Line]:
     for what, options in {"no patch": [], "a patch": ["--patch", _harmless_patch(folder, "0.35.0")]}.items():
-        now, then = (
-            _search_rate(OURS, folder, "--target", "scheduler", *options),
-            _search_rate(baseline(), folder, *options),
-        )
+        now = _search_rate(OURS, folder, "--target", "scheduler", *options)
+        then = _search_rate(baseline(), folder, *options)
         yield f"The search, with {what}", f"{now:.0f} steps a CPU-second against {then:.0f}: {now / then:.2f} times"
 
 

@@ -82,6 +82,7 @@ def run_several(specs: list[Spec], out: Path, jobs: int | None) -> tuple[list[En
                 result = Result(defect=defects[at].id, title=defects[at].title, reason=str(error))
                 statuses.append(2 if isinstance(error, InputError) else 125)
             entries[at] = Entry.of(result, label_of(sources[at]))
+            entries[at].defect = defects[at].id  # a notebook that checks a script calls its result "check"
             statuses.append(exit_status(result.verdict, plans[at].spec.has_own_fix))
             if to_come := [defects[other].id for other in order if other not in entries]:
                 write_index(out, [entries[other] for other in sorted(entries)], to_come)

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 from rich.table import Table
 
-from ..errors import InputError
 from ..system.progress import progress, short
 
 if TYPE_CHECKING:
@@ -44,10 +43,10 @@ def of_a_result(result: "Result") -> None:
     print(f"{result.verdict}: {result.reason}\n{short(result.folder / 'report.html')}")
 
 
-def of_each_round(rounds: Generator["Result | InputError", None, None]) -> None:
+def of_each_round(rounds: Generator["Result | Exception", None, None]) -> None:
     with contextlib.closing(rounds):
         for outcome in rounds:
-            if isinstance(outcome, InputError):
+            if isinstance(outcome, Exception):
                 progress.print(f"Error: {outcome}")
             else:
                 of_a_result(outcome)

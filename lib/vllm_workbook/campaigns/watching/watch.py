@@ -9,7 +9,7 @@ from pathlib import Path
 
 import watchfiles
 
-from ...errors import InputError
+from ...errors import InputError, WorkbookError
 from ...execution.execute import execute
 from ...execution.own_kernel import Kernel
 from ...experiment.locating import Located
@@ -23,7 +23,7 @@ from ...system.progress import progress, short
 from .inputs import Inputs
 
 
-def watch(spec: Spec, out: Path) -> Generator[Result | InputError, None, None]:
+def watch(spec: Spec, out: Path) -> Generator[Result | Exception, None, None]:
     """What each round gives, without end. A round runs elsewhere, so `out` always holds a whole result."""
     is_vllms_test = Located(spec).is_vllms_test
     with new_scratch() as scratch, contextlib.closing(Kernel(is_kept=True)) as kernel:
@@ -59,7 +59,7 @@ def watch(spec: Spec, out: Path) -> Generator[Result | InputError, None, None]:
                     break
 
 
-def _round(spec: Spec, draft: Path, kernel: Kernel, inputs: Inputs) -> Result | InputError:
+def _round(spec: Spec, draft: Path, kernel: Kernel, inputs: Inputs) -> Result | Exception:
     shutil.rmtree(draft, ignore_errors=True)
     kernel.is_called_off, has_ended = False, threading.Event()
 
@@ -72,7 +72,7 @@ def _round(spec: Spec, draft: Path, kernel: Kernel, inputs: Inputs) -> Result | 
     guard.start()
     try:
         return execute(spec, draft, kernel=kernel)
-    except InputError as error:
+    except (WorkbookError, OSError) as error:  # such as a file that is half saved
         return error
     finally:
         has_ended.set()
