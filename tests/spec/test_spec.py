@@ -10,7 +10,7 @@ from vllm_workbook.catalogue.parameters import declared
 from vllm_workbook.cli import workbook
 from vllm_workbook.cli.options import spec_from
 from vllm_workbook.errors import InputError
-from vllm_workbook.execution.verify import _anchored
+from vllm_workbook.execution.verify import anchored
 from vllm_workbook.notebook.templating import notebook_from
 from vllm_workbook.results.result import Result
 from vllm_workbook.spec.rendering import again
@@ -22,7 +22,7 @@ def test_the_command_line_gives_back_the_spec_that_it_was_made_from():
     options |= {"upstream_tests": ["tests/a.py"], "repeat": 2, "cold": True, "issue": 7, "arguments": ["--patch", "x"]}
     spec = Spec.of(script="sub/s.py::test", vllm="0.36.0", **options)
     parsed = workbook.commands["check"].make_context("check", shlex.split(again(spec))[2:]).params
-    del parsed["out"]
+    del parsed["out"], parsed["watch"]
     assert spec_from(parsed) == spec
 
 
@@ -43,7 +43,7 @@ def test_a_strangers_spec_names_nothing_outside_its_bundle():
     claimed = Result.load(STORED / "check")
     outside = dict.fromkeys(("vllm", "fixed", "script", "cwd", "patches", "files", "defect"), "/outside/x")
     claimed.spec = Spec(**outside, pull_requests="1", trust=True, variables={"LD_PRELOAD": "/outside/x"})
-    spec = _anchored(claimed, STORED / "check", Spec(trust=False))
+    spec = anchored(claimed, STORED / "check", Spec(trust=False))
     assert ("/outside" in spec.model_dump_json(), spec.trust, spec.pull_requests) == (False, False, ())
 
 

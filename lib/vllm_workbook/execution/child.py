@@ -73,7 +73,7 @@ if __name__ == "__main__":
     skip_slow_imports()
     name, given = json.loads(Path(sys.argv[1]).read_bytes())
     try:
-        validate_call(pkgutil.resolve_name(name))(*given)
+        validate_call(config={"arbitrary_types_allowed": True})(pkgutil.resolve_name(name))(*given)
     except (WorkbookError, OSError) as error:
         print(" ".join(str(error).split()), file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 125)
