@@ -30,11 +30,17 @@ class Watch:
             text=True,
             preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
-        threading.Thread(target=lambda: [*map(self._lines.put, self.process.stdout)], daemon=True).start()
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def _listen(self):
+        for line in self.process.stdout:
+            self._lines.put(line)
+        self._lines.put("")
 
     def until(self, text):
         self.said = [self._lines.get(timeout=300)]
         while text not in self.said[-1]:
+            assert self.said[-1], f"The watch ended: {self.said}"
             self.said.append(self._lines.get(timeout=300))
         return "".join(self.said)
 
