@@ -6,7 +6,9 @@ import pytest
 
 from tests.support import CALLS_VLLM, build_of, edit, workbook
 from vllm_workbook.bundle.comment import GITHUB_LIMIT
+from vllm_workbook.bundle.telling import in_short
 from vllm_workbook.drafting.reading import read_report
+from vllm_workbook.results.result import ArmRecord
 
 pytestmark = pytest.mark.build
 
@@ -73,3 +75,8 @@ def test_a_defect_that_the_newest_release_still_has_is_reported_with_both(tmp_pa
     done = workbook("bundle", f"out/{defect}", "--newest", cwd=tmp_path)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "It also happens on 0.36.0" in (tmp_path / "out" / defect / "issue.md").read_text()
+
+
+def test_before_and_after_show_the_lines_that_differ():
+    arm = ArmRecord(role="fixed", label="", outcome="healthy", detail="", printed=["model: mine", "a", "b"])
+    assert in_short(arm, "", elsewhere={"a", "b"}) == ["model: mine", "exit status 0"]

@@ -6,6 +6,7 @@ import pytest
 
 from vllm_workbook.drafting import writing
 from vllm_workbook.drafting.reading import Report, read_report
+from vllm_workbook.drafting.writing import gaps_in
 
 SERVE = "vllm serve org/model --port 9000"
 CURL = """curl localhost:9000/v1/completions -d '{"prompt": "a <b> & c"}'"""
@@ -106,3 +107,13 @@ def test_a_guess_takes_no_words_for_a_model_and_follows_a_report_about_streams()
     assert "title='streamed markers/JSON leak'" in str(writing.server_notebook("a", report, "0.36.0").cells).replace(
         '"', "'"
     ).replace("\\", "")
+
+
+def test_a_quoted_error_is_a_guess_and_a_command_with_dots_is_a_mention():
+    report = read_report(
+        "# [Bug]: `vllm serve --config=...` fails\n\n```python\nimport os\nimport vllm\nkey = os.environ['KEY']\n"
+        "# ValueError: Grammar error: Invalid type\n```\n"
+    )
+    assert (report.serve, report.symptom) == (None, "Grammar error: Invalid type")
+    variable, symptom = gaps_in(report, build_is_given=True)
+    assert ("variable KEY" in variable, "`symptom` is a guess" in symptom) == (True, True)

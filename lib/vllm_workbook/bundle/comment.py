@@ -8,13 +8,13 @@ from pathlib import Path
 
 from ..builds.patches import Patch
 from ..catalogue.entries import UPSTREAM
-from ..report.account import account_of, catalogued, headline
+from ..report.account import ONLY_THE_FILES, account_of, catalogued, headline
 from ..report.cards import environment_rows, render
 from ..results.redact import redact_patch
 from ..results.result import Rebuild, Result
 from ..system.files import sha256_of
 from . import markdown
-from .telling import PYTEST_SUMMARY, in_short, output, telling
+from .telling import PYTEST_SUMMARY, in_short, output, printed, telling
 
 GITHUB_LIMIT = 65_536  # characters
 _MOST_FILES = 4
@@ -27,8 +27,13 @@ def comment(folder: Path, result: Result, clean: Callable[[str], str], notes: li
         [arm for arm in runs if arm.outcome != "healthy" or (stock and arm.inputs == stock.inputs)], "fixed"
     )
     logs = {arm.log: clean(arm.read_log(folder)) for arm in (stock, fixed) if arm}
+    both = set(printed(stock, logs[stock.log])) & set(printed(fixed, logs[fixed.log])) if stock and fixed else set()
+    warnings = result.caveats + [arm.warning for arm in result.arms]
+    is_only_printed = stock and stock.cause == "symptom-printed" and fixed and fixed.has_no_check
+    if is_only_printed and result.verdict == "fix-confirmed":
+        warnings.append("The script has no check, so only its output tells that the answer is now right")
     sides = [
-        {"title": title, "on": on, "lines": in_short(arm, logs[arm.log]), "output": output(arm, logs[arm.log])}
+        {"title": title, "on": on, "lines": in_short(arm, logs[arm.log], both), "output": output(arm, logs[arm.log])}
         for title, arm, on in [("Before", stock, _stock_name(result)), ("After", fixed, _fixed_name(result))]
         if arm
     ]
@@ -36,7 +41,7 @@ def comment(folder: Path, result: Result, clean: Callable[[str], str], notes: li
         "result": result,
         "headline": headline(result),
         "motivation": clean(account.motivation),
-        "remedy": clean(account.remedy),
+        "remedy": "" if account.remedy.startswith(ONLY_THE_FILES) else clean(account.remedy),
         "is_ours": entry is not None and is_the_catalogued_fix(result),
         "issue": result.issue and f"{UPSTREAM}/issues/{result.issue}",
         "files": _changed_files(account.fixes),
@@ -44,7 +49,7 @@ def comment(folder: Path, result: Result, clean: Callable[[str], str], notes: li
         "patches": {patch.name: redact_patch(patch.text, clean) for patch in account.fixes},
         "sides": sides,
         "tests": [(found, _pytest_line(folder, found.logs[-1:])) for found in result.upstream_tests],
-        "warnings": list(dict.fromkeys(filter(None, result.caveats + [arm.warning for arm in result.arms]))),
+        "warnings": list(dict.fromkeys(filter(None, warnings))),
         "install": _install_command(),
         "notes": notes,
         "environment": environment_rows(result),

@@ -11,8 +11,10 @@ import psutil
 from uv import find_uv_bin
 
 from ..builds.commit_wheels import FULL_COMMIT
+from ..builds.patches import Patch
 from ..builds.releases import find_release, newer_release
 from ..builds.sources import find, is_at_hand, obtain
+from ..catalogue.entries import Defect, defects
 from ..errors import SetupError, WorkbookError
 from ..inside.environment import collect_env
 from ..report.account import account_of
@@ -45,6 +47,7 @@ def issue(folder: Path, result: Result, files: dict[str, str], clean: Callable[[
     files.pop(NO_CLIENT, None)
     has_own_title = result.title and not (script and " on vLLM " in result.title)
     title = result.title if has_own_title else arm.detail if account.is_made_up else clean(account.cause)
+    cures = account.fixes if result.verdict == "fix-confirmed" else []
     values = {
         "title": " ".join(title.split())[:_LONGEST_TITLE].rstrip("."),
         "story": "" if account.is_made_up else clean(account.motivation),
@@ -59,6 +62,8 @@ def issue(folder: Path, result: Result, files: dict[str, str], clean: Callable[[
         "output": output(arm, clean(arm.read_log(folder))),
         "not_stock": _not_stock(result, arm),
         "patches": {each.name: redact_patch(each.text, clean) for each in account.fixes if result.is_a_regression},
+        "cures": {each.name: redact_patch(each.text, clean) for each in cures},
+        "known": _catalogued_with(cures, str(arm.vllm)),
         "also_on": also_on,
         "newer": not also_on and newer_release(arm.vllm),
         "prose": markdown.prose,
@@ -71,6 +76,11 @@ def issue(folder: Path, result: Result, files: dict[str, str], clean: Callable[[
         if len(text.encode()) <= GITHUB_LIMIT or room == 0:
             return text.encode()[:GITHUB_LIMIT].decode(errors="ignore")
         room //= 2
+
+
+def _catalogued_with(cures: list[Patch], version: str) -> Defect | None:
+    texts = [each.raw for each in cures]
+    return next((each for each in defects().values() if texts == [each.patch("fix", version).read_bytes()]), None)
 
 
 def _command(result: Result) -> list[str]:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Collection
 from typing import Any
 
 from ..report.cards import brief
@@ -28,13 +29,17 @@ def output(arm: ArmRecord, log: str) -> list[str]:
     return [*answers[-3:], *lines, *([] if "Traceback (most recent call last):" in lines else traceback)]
 
 
-def in_short(arm: ArmRecord, log: str) -> list[str]:
-    """At most four lines."""
-    summary, last = PYTEST_SUMMARY.findall(log)[-1:], [line[:160] for line in (arm.printed or [])[-2:]]
+def in_short(arm: ArmRecord, log: str, elsewhere: Collection[str] = ()) -> list[str]:
+    """At most four lines. Those that the other arm printed too, `elsewhere`, tell least."""
+    lines = printed(arm, log)
+    last = [line[:160] for line in ([line for line in lines if line not in elsewhere] or lines)[-2:]]
+    summary = PYTEST_SUMMARY.findall(log)[-1:]
+    if arm.cause == "symptom-printed" and arm.printed and any(line in arm.detail for line in last):
+        return last
     if arm.outcome != "healthy":
         frame = arm.failure and arm.failure.vllm_frame
         places = [f"  at {frame}"] if frame else [f"  in {test}" for test, state in arm.tests if state == "failed"]
-        before = [] if summary else [line for line in last if line not in arm.detail]
+        before = [] if summary or arm.printed is None else [line for line in last if line not in arm.detail]
         return [*before, arm.detail.replace("\n", " ")[:400], *places[:1], *summary]
     if summary:
         return summary
@@ -44,7 +49,7 @@ def in_short(arm: ArmRecord, log: str) -> list[str]:
         answers = list(arm.value.items())[:2]
         return ["The right answers:", *(f"  {name}: {brief(value)[:120]}" for name, value in answers)]
     answered = [f"{each.method} {each.path} answered {each.status}" for each in arm.exchanges[-1:]]
-    return [*answered, *(line[:160] for line in printed(arm, log)[-2:]), "exit status 0"]
+    return [*answered, *last, "exit status 0"]
 
 
 def telling(arms: list[ArmRecord], role: str) -> ArmRecord | None:

@@ -22,7 +22,7 @@ _MOST_LINES, _MOST_CHARACTERS = 8, 600
 
 
 def serve_line(document: Document) -> str | None:
-    flags = [span for span in document.spans if re.match(r"--[a-z][\w-]+( |=|$)", span)]
+    flags = [span for span in document.spans if re.match(r"--[a-z][\w-]+( |=|$)", span) and "..." not in span]
     model = _HUB_ID.search(document.prose) or _MODEL_NAME.search(document.prose)
     if not (flags or (model and "/v1/" in document.prose)):
         return None

@@ -42,6 +42,7 @@ class Report:
     client_name: str = "client.sh"
     client: str = ""
     symptom: str | None = None
+    is_symptom_quoted: bool = False  # and not from a traceback
     replies: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
 
@@ -57,11 +58,16 @@ def read_report(text: str) -> Report:
     report.version = next(iter(versions), None)
     if len(versions) > 1:
         report.doubts.append(f"The report names the versions {', '.join(versions[:5])}, and the first was taken.")
+    report.is_symptom_quoted = bool(report.symptom) and not choose_cause(logged_errors(document.whole))
     port = _find_server(document, report)
     left = [block for block in document.blocks if not _is_about_the_set_up_or_the_error(block, report)]
     left = _find_client(document, left, report)
     left = _guess(document, left, report, port)
-    report.doubts += [f"A block was left out. It starts with: {' '.join(block.text.split())[:60]}" for block in left]
+    for block in left:
+        why = ", as it is not whole Python" if _CALLS.search(block.text) and not _is_a_program(block) else ""
+        report.doubts.append(f"A block was left out{why}. It starts with: {' '.join(block.text.split())[:60]}")
+    if variable := re.search(r"""environ\[['"](\w+)['"]\](?! *=[^=])""", report.client):
+        report.doubts.append(f"The client reads the variable {variable[1]}. Write its value there instead.")
     # The reporter's host is not ours to call.
     report.client = _ADDRESS.sub(f"http://localhost:{port}", report.client)
     if elsewhere := re.search(r"https?://(?!localhost|127\.0\.0\.1|0\.0\.0\.0)[\w.-]+", report.client):
@@ -77,7 +83,7 @@ def _find_server(document: Document, report: Report) -> int:
 
     found = [each for text in [*(block.text for block in document.blocks), document.prose] for each in servers_in(text)]
     # A name in a sentence is a mention, and a command has a model.
-    found += [span for span in document.spans if re.match(SERVE, span) and len(span.split()) > 2]
+    found += [span for span in document.spans if re.match(SERVE, span) and len(span.split()) > 2 and "..." not in span]
     labelled = re.sub(r"(?m)^[^\n`]{1,80}?[:\uff1a] *(?=\S)", "", document.prose)  # as in "Start it with: vllm serve"
     found = list(dict.fromkeys(found or servers_in(labelled)))
     if len(found) > 1:

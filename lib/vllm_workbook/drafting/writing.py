@@ -37,8 +37,10 @@ def gaps_in(report: Report, build_is_given: bool) -> list[str]:
         gaps.append("No server command was found. Put one in `serve`.")
     if not report.client:
         gaps.append("No request was found. Put one in `client_text`, unless the server fails as it starts.")
+    if report.is_symptom_quoted:
+        gaps.append("`symptom` is a guess from an error that the report quotes. A healthy vLLM must not say it.")
     if report.symptom is None:
-        gaps.append("No error was found. If the defect is a wrong answer, put what it looks like in `symptom`.")
+        gaps.append('No error was found. Put what a wrong answer looks like in `symptom`, or "timeout" for a hang.')
     if not report.replies and not is_offline and re.search("parser", f"{report.serve} {report.title}", re.IGNORECASE):
         gaps.append("If the defect is in a parser, put what the model said in `replies`.")
     return gaps

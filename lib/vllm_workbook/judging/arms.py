@@ -126,7 +126,8 @@ def _left_out(facts: Facts, arm: ArmRecord) -> list[str]:
         near = re.search(re.escape(symptom), facts.log, re.I) or re.search(symptom, facts.log, re.I | re.M)
         parts += [f"the output has {near[0][:100]!r}, which the expression in --symptom just misses"] if near else []
     if facts.question.has_replies and not run.has(events.ReplyGiven):
-        parts.append("no request got as far as the dictated reply")
+        refused = [f" ({told(each)})" for each in facts.exchanges if each.status >= 400]
+        parts.append("".join(["no request got as far as the dictated reply", *refused[:1]]))
     if not can_fail:  # nothing says that these were right
         parts += [_CUT_SHORT] if events.ReplyGiven("cut short") in run.all(events.ReplyGiven) else []
         parts += [told(each) for each in facts.exchanges if each.status >= 400][:1]

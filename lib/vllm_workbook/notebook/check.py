@@ -18,6 +18,7 @@ from ..experiment.upstream_tests import run_upstream_tests
 from ..inside.order import SYMPTOM
 from ..report import cards, excerpts
 from ..report.trace import empty_trace, read_trace
+from ..results.folders import is_a_result
 from ..results.output import difference
 from ..results.result import ArmRecord, Role, ScriptRecord
 from ..runner.rounds import for_this_round
@@ -273,6 +274,6 @@ class Check:
         if runner.memory and runner.memory.was_used:
             self._result.environment["Stock's first run"] = "from an earlier round; nothing that it read has changed"
         beside = runner.neighbours()
-        texts = {name: text for name, text in beside.items() if not (script.root / name).is_relative_to(folder)}
+        texts = {name: text for name, text in beside.items() if not is_a_result(script.root / name, folder)}
         texts[script.name] = script.text
         self._experiment.records.keep_sources({f"script/{name}": text for name, text in texts.items()})

@@ -14,6 +14,7 @@ from ..results.result import Result
 
 _UNWRITTEN = ("Say here what breaks", "This was drafted from a report", "The script is healthy when")
 _LONGEST = 1500  # characters
+ONLY_THE_FILES = "It changes"  # how a remedy starts that has no more to say
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,11 @@ def _docstring(folder: Path, result: Result) -> str:
 
 def _what_failed(result: Result) -> str:
     arm = next((arm for arm in result.arms if arm.outcome == "symptom"), None)
-    return f"On vLLM {arm.shown_build}, {arm.label} fails with `{arm.detail.replace('`', '')}`." if arm else ""
+    if arm is None:
+        return ""
+    detail = arm.detail.replace("`", "")
+    how = f"prints `{detail.partition(': ')[2]}`" if arm.cause == "symptom-printed" else f"fails with `{detail}`"
+    return f"On vLLM {arm.shown_build}, {arm.label} {how}."
 
 
 def subject_of(patch: Patch) -> str:
@@ -129,7 +134,7 @@ def _remedy(fixes: list[Patch], result: Result) -> str:
     if subject := of_the_commit or (len(fixes) == 1 and subject_of(fixes[0])):
         return f"{subject.rstrip('.')}."
     if files := _files_of(fixes):
-        return f"It changes {files}."
+        return f"{ONLY_THE_FILES} {files}."
     return "Another build was taken as the fix." if "Fixed build" in result.environment else ""
 
 

@@ -63,8 +63,12 @@ def claim(wanted: Path, spared: Path | None = None) -> Path:
     return folder
 
 
+def is_a_result(path: Path, out: Path) -> bool:
+    return any(path.resolve().is_relative_to(out.resolve() / name) for name in REPLACED)
+
+
 def refuse_to_replace(script: Path, out: Path) -> None:
-    if any(script.resolve().is_relative_to(out.resolve() / name) for name in REPLACED):
+    if is_a_result(script, out):
         raise InputError(f"{short(script)} is part of the results that this run would replace. Choose another --out.")
 
 
