@@ -44,6 +44,9 @@ class Watch:
             self.said.append(self._lines.get(timeout=300))
         return "".join(self.said)
 
+    def rest(self):
+        return "".join(iter(lambda: self._lines.get(timeout=60), ""))
+
     def round(self, **files):
         """Save those files, and give the verdict or "Error"."""
         save(self.folder, **files)
@@ -108,6 +111,7 @@ def test_rounds_follow_each_kind_of_file_and_ctrl_c_keeps_the_last(tmp_path):
         started = psutil.Process(watch.process.pid).children(recursive=True)
         watch.process.send_signal(signal.SIGINT)
         assert watch.process.wait(60) == 130
+        assert "Traceback" not in watch.until("Interrupted") + watch.rest()
     assert len(started) > 3 and not [each for each in started if alive(each.pid)]
     assert before == {path: path.read_bytes() for path in (folder / "out").rglob("*") if path.is_file()}
 
@@ -124,7 +128,10 @@ def test_a_script_that_writes_what_it_reads_does_not_start_rounds_itself(tmp_pat
     with contextlib.closing(Watch(tmp_path, *OPTIONS)) as watch:
         assert watch.round() == "not-reproduced"
         assert (watch.round(fix_patch=version_patch(2)), watch.kept_stock()) == ("not-reproduced", False)
-    assert (tmp_path / "count.txt").read_text() == "xx"
+        assert (tmp_path / "count.txt").read_text() == "xx"
+        by_a_child = 'import os\nopen("now.txt").read()\nos.system("date +%N > now.txt; sleep 2")\n'
+        assert watch.round(now_txt="", s_py=CALLS_VLLM + by_a_child) == "not-reproduced"
+        assert any("now.txt changes in each round" in line for line in watch.said)
 
 
 @pytest.mark.full
@@ -179,3 +186,20 @@ def test_each_of_twenty_edits_gets_the_verdict_of_a_fresh_check(tmp_path):
             state[name] = 0 if state[name] else rng.randrange(1, len(texts[name]))
             assert watch.round(**{name: texts[name][state[name]]}) == of_a_fresh_check(), state
     assert set(fresh.values()) == {"fix-confirmed", "fix-failed", "not-reproduced", "inconclusive", "Error"}
+
+
+@pytest.mark.full
+def test_a_kept_run_cannot_outlive_data_that_was_read_unseen(tmp_path):
+    (folder := tmp_path / "work").mkdir()
+    script = f"""{CALLS_VLLM}
+import subprocess
+found = version_module.probe() if hasattr(version_module, "probe") else 0
+assert found == int(subprocess.check_output("cat ../wanted", shell=True))
+"""
+    save(tmp_path, wanted="1")
+    save(folder, s_py=script, fix_patch=version_patch(1))
+    with contextlib.closing(Watch(folder, *OPTIONS)) as watch:
+        assert watch.round() == "fix-confirmed"
+        assert (watch.round(fix_patch=version_patch(2)), watch.kept_stock()) == ("fix-failed", True)
+        save(tmp_path, wanted="0")
+        assert (watch.round(fix_patch=version_patch(3)), watch.kept_stock()) == ("not-reproduced", False)

@@ -1,5 +1,6 @@
 """A Jupyter kernel of this interpreter, for one notebook or for several in turn."""
 
+import asyncio
 import contextlib
 import logging
 import os
@@ -44,6 +45,14 @@ class _Manager(AsyncKernelManager):
         return self.clients[-1]
 
 
+async def _drop_other_tasks() -> None:
+    """Those of a cell that Ctrl-C cut short. Each would print a traceback at exit."""
+    tasks = asyncio.all_tasks() - {asyncio.current_task()}
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
+
+
 class Kernel:
     """One that is kept holds its warm parents from one notebook to the next, and needs closing."""
 
@@ -74,6 +83,7 @@ class Kernel:
             )
         finally:
             notebook.cells = cells
+            run_sync(_drop_other_tasks)()
             while manager.clients:
                 manager.clients.pop().stop_channels()
             manager.errors.seek(0)

@@ -21,6 +21,7 @@ from ..report.trace import empty_trace, read_trace
 from ..results.folders import is_a_result
 from ..results.output import difference
 from ..results.result import ArmRecord, Role, ScriptRecord
+from ..runner.memory import KEPT_STOCK
 from ..runner.rounds import for_this_round
 from ..runner.script import ScriptRunner
 from ..runner.serve_line import read_serve_line
@@ -221,12 +222,22 @@ class Check:
         """Run stock again if the fix seems to work, and show the verdict with its evidence."""
         self._follow_edits()
         self._experiment.decide()
+        if KEPT_STOCK in self._result.environment and not any(run.role == "stock" for run in self._result.rechecks):
+            self._confirm_stock()
         self._subject.runner.close()
         return cards.verdict(self._result)
 
     def environment(self) -> cards.Card:
         """Show the versions, the hashes and what CPU mode changed."""
         return cards.environment(self._result)
+
+    def _confirm_stock(self) -> None:
+        """Compiled code and other programs read files unseen, so an earlier round's run cannot stand alone."""
+        experiment, kept = self._experiment, next(arm for arm in self._result.arms if arm.role == "stock")
+        arm, _ = experiment.run("stock", f"{kept.label}, to confirm the kept run", self._subject, experiment.stock)
+        experiment.add(arm, extra=True)
+        if (arm.outcome, arm.signature) != (kept.outcome, kept.signature):
+            experiment.records.reopen()
 
     def _log(self, arm: ArmRecord) -> str:
         return arm.read_log(self._experiment.folder)
@@ -272,7 +283,7 @@ class Check:
         assert self._result.script is not None
         self._result.script.is_pytest = runner.is_pytest
         if runner.memory and runner.memory.was_used:
-            self._result.environment["Stock's first run"] = "from an earlier round; nothing that it read has changed"
+            self._result.environment[KEPT_STOCK] = "from an earlier round of the watch; a new one ended alike"
         beside = runner.neighbours()
         texts = {name: text for name, text in beside.items() if not is_a_result(script.root / name, folder)}
         texts[script.name] = script.text

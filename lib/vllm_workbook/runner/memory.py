@@ -6,7 +6,7 @@ from ..builds.build import Build
 from ..results.run import Run
 from .run import Setting
 
-Key = tuple[tuple[str, ...], int]  # the script's arguments, and the number of the repeat
+KEPT_STOCK = "Stock's first run"  # the row of a result's environment that says so
 
 
 @dataclass(frozen=True)
@@ -22,14 +22,14 @@ class Memory:
     def __init__(self) -> None:
         self.stock: Build | None = None
         self.was_used = False
-        self._runs: dict[Key, _Kept] = {}
-        self._unspent: dict[Key, _Kept] = {}
+        self._runs: dict[int, _Kept] = {}  # by the number of the repeat
+        self._unspent: dict[int, _Kept] = {}
 
     def begin_round(self) -> None:
         self._unspent, self.was_used = dict(self._runs), False
 
-    def recall(self, setting: Setting, arguments: tuple[str, ...]) -> Run | None:
-        kept = self._unspent.pop((arguments, setting.number), None) if setting.build == self.stock else None
+    def recall(self, setting: Setting) -> Run | None:
+        kept = self._unspent.pop(setting.number, None) if setting.build == self.stock else None
         if kept is None:
             return None
         setting.log.write_bytes(kept.log)
@@ -38,8 +38,8 @@ class Memory:
         self.was_used = True
         return kept.ran.model_copy(deep=True)
 
-    def note(self, setting: Setting, arguments: tuple[str, ...], ran: Run) -> None:
+    def note(self, setting: Setting, ran: Run) -> None:
         self.stock = self.stock or setting.build
-        if setting.build == self.stock and (arguments, setting.number) not in self._runs:
+        if setting.build == self.stock and setting.number not in self._runs:
             trace = setting.trace.read_bytes() if setting.trace else b""
-            self._runs[arguments, setting.number] = _Kept(ran.model_copy(deep=True), setting.log.read_bytes(), trace)
+            self._runs[setting.number] = _Kept(ran.model_copy(deep=True), setting.log.read_bytes(), trace)

@@ -88,7 +88,8 @@ class ScriptRunner:
 
     def run(self, setting: Setting, arguments: tuple[str, ...] | None = None) -> Run:
         self._arguments = self.script.arguments if arguments is None else arguments
-        if self.memory and (earlier := self.memory.recall(setting, self._arguments)):
+        memory = self.memory if arguments is None else None  # nothing would confirm a control's earlier run
+        if memory and (earlier := memory.recall(setting)):
             return earlier
         try:
             with opened_among(self.script.root, self._named_files()) as opened:
@@ -105,8 +106,8 @@ class ScriptRunner:
                 self.variables |= {PLAIN: "1", MINIATURES: str(kept_folder(setting.build, "miniatures"))}
                 ran = self._run(setting)
             self._is_first_run = False
-            if self.memory:
-                self.memory.note(setting, self._arguments, ran)
+            if memory:
+                memory.note(setting, ran)
         except OSError as error:
             return Run(ending="aborted", detail=f"the run could not be set up: {error}")
         self._read_neighbours([read.name for read in ran.all(NeighbourRead)] + opened + self._served_files())

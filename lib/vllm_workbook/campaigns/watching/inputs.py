@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
@@ -19,6 +20,7 @@ from ...system.locations import is_scratch
 
 State = tuple[int, int] | str | None  # a file's inode and change time, or a digest. None if there is no such file
 States = dict[Path, State]
+_MOST_RESTARTS = 3
 _PARTS = ("vllm", "requirements", "tests")  # of a checkout
 
 
@@ -31,6 +33,8 @@ class Inputs:
         self._stock = find(str(spec.vllm))
         self._fixed = find(spec.fixed, beside=self._stock) if spec.fixed else None
         self._used: dict[str, set[Path]] = defaultdict(set)
+        self._restarts: dict[Path, int] = {}
+        self._restless: set[Path] = set()
         self._began = 0
         self._sources: States = {}  # as the round found them
         self._fix: States = {}
@@ -51,14 +55,24 @@ class Inputs:
         """The changes that call for a new round, and that no run can have made."""
         self._read_listing()
         changed = self._changed(self._sources, self._of_stock()) + self._changed(self._fix, self._of_the_fix())
-        return [path for path in changed if path not in self._used["written"] or path == self.script]
+        return [path for path in changed if path not in self._used["written"] | self._restless or path == self.script]
 
     def others(self) -> States:
         """Files that a run may write too. A change counts only while none runs."""
-        named = [self._cwd / word for word in (self._spec.serve or "").split()]
-        if self.script and self.script.suffix != ".py":  # we do not see what a shell reads
-            named += _entries_of(self.script.parent)
-        return _states_of([*self._used["written"], *self._used["new"], *(path for path in named if _state_of(path))])
+        states = _states_of([*self._used["written"], *self._used["new"], *self._restless, *self._named()])
+        return states | {folder: repr(sorted(_entries_of(folder))) for folder in self._used["listed"]}
+
+    def note_restart(self, causes: list[Path]) -> Path | None:
+        """Gives a data file that has stopped several rounds in a row. A program that the script starts may write it."""
+        data = [path for path in causes if path in self._used["read"] and path.suffix != ".py"]
+        self._restarts = {path: self._restarts.get(path, 0) + 1 for path in data}
+        own = [path for path, count in self._restarts.items() if count == _MOST_RESTARTS]
+        self._restless.update(own)
+        return next(iter(own), None)
+
+    def note_save(self, paths: list[Path]) -> None:
+        """These changed while nothing ran, so the user edits them after all."""
+        self._restless.difference_update(paths)
 
     def accept(self, paths: Iterable[Path]) -> None:
         """We have just written these."""
@@ -79,6 +93,15 @@ class Inputs:
                 before[path] = state
         return sorted(path for path in before.keys() | now.keys() if before.get(path) != now.get(path))
 
+    def _named(self) -> list[Path]:
+        """The files that the script or its options name. Compiled code and other programs read unseen."""
+        text = " ".join([*self._spec.arguments, self._spec.serve or ""])
+        with contextlib.suppress(OSError):
+            text += f" {self.script.read_text(errors='replace')}" if self.script else ""
+        names = set(re.findall(r"[\w./-]{1,200}\.\w{1,20}", text))
+        folders = {self._cwd, self.script.parent if self.script else self._cwd}
+        return [folder / name for folder in folders for name in names if (folder / name).is_file()]
+
     def _of_stock(self) -> States:
         beside = self.script.parent.glob("[!.]*.py") if self.script and self.script.suffix == ".py" else []
         states = _states_of([*filter(None, [self.script]), *beside, *self._used["read"]])
@@ -92,7 +115,7 @@ class Inputs:
 
     def _of_the_surroundings(self) -> States:
         """Compiled code and other programs read unseen, but mostly beside what Python reads."""
-        files = [*filter(None, [self.script]), *self._used["read"], *self._used["new"]]
+        files = [*filter(None, [self.script]), *self._used["read"], *self._used["new"], *self._named()]
         folders = {self._cwd, *(path.parent for path in files), *self._used["listed"]}
         return _states_of(path for folder in folders for path in _entries_of(folder))
 

@@ -16,6 +16,7 @@ from ...experiment.locating import Located
 from ...inside.order import USED_FILES
 from ...results.folders import files_of, refuse_to_replace, replace_result, reserve
 from ...results.result import Result
+from ...runner.memory import KEPT_STOCK
 from ...runner.rounds import STOCK_HOLDS
 from ...spec.spec import Spec
 from ...system.locations import new_scratch
@@ -43,6 +44,13 @@ def watch(spec: Spec, out: Path) -> Generator[Result | Exception, None, None]:
             outcome = _round(spec, draft, kernel, inputs)
             if (saved := inputs.saved()) or kernel.is_called_off:
                 progress.print(f"{short(saved[0]) if saved else 'A file'} changed, so the round starts again.")
+                if own := inputs.note_restart(saved):
+                    progress.print(f"{short(own)} changes in each round, so it is taken for the script's own output.")
+                continue
+            inputs.note_restart([])
+            if isinstance(outcome, Result) and outcome.verdict == "inconclusive" and KEPT_STOCK in outcome.environment:
+                progress.print("Stock's kept run may be out of date, so the round starts again.")
+                stock_holds = False
                 continue
             if isinstance(outcome, Result):
                 with _not_interrupted():
@@ -55,6 +63,7 @@ def watch(spec: Spec, out: Path) -> Generator[Result | Exception, None, None]:
             for _ in _stirrings(inputs):
                 saved = inputs.saved() or [path for path, now in inputs.others().items() if others.get(path) != now]
                 if saved:
+                    inputs.note_save(saved)
                     progress.print(f"\n{short(saved[0])} changed.")
                     break
 
@@ -92,11 +101,9 @@ def _stirrings(inputs: Inputs, stop: threading.Event | None = None) -> Iterator[
 
 
 def _is_worth_keeping(result: Result) -> bool:
-    """Not if stock's runs were in doubt, or if programs that we cannot follow may have read anything."""
-    on_stock = [run for run in result.arms + result.rechecks if run.role != "fixed"]
-    are_sure = on_stock and all(run.outcome in ("healthy", "symptom") for run in on_stock)
+    """Only a run that a fix is to cure, and not where programs that we cannot follow do the reading."""
     is_python = result.script and not (result.script.is_shell or result.script.serve)
-    return bool(are_sure and is_python and result.cause not in ("no-reversal", "stopped"))
+    return bool(is_python) and result.verdict in ("fix-confirmed", "fix-failed") and not result.seeks_a_regression
 
 
 @contextlib.contextmanager
