@@ -81,6 +81,14 @@ def test_outcomes(run, symptom, outcome):
     assert judged(run, symptom).outcome == outcome
 
 
+@pytest.mark.parametrize(
+    ("module", "cause"), [("vllm.lora.forgotten", "vllm-exception"), ("vllm._C", "not-found"), ("absent", "not-found")]
+)
+def test_a_fix_fails_if_it_imports_a_file_that_it_forgot_to_add(module, cause):
+    run = raised("ModuleNotFoundError", VLLM, message=f"No module named '{module}'")
+    assert judged(run, None, role="fixed", is_script=True, patched={"vllm/lora/utils.py"}).cause == cause
+
+
 def test_a_hang_under_a_tight_limit_says_nothing():
     assert judged(ran("hung"), Stalls(), control_seconds=400).outcome == "could-not-run"
 

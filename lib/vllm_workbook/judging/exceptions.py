@@ -39,6 +39,7 @@ _STATUS_5XX = re.compile(r"^(Error code: |HTTP Error |Server error ')?5\d\d\b")
 _LOST_CONTACT = re.compile("Connect|RemoteDisconnected|URLError|HTTPError|HTTPStatusError|InternalServerError|APIError")
 _AT_WORK = ("vllm/v1/core/sched/", "vllm/v1/worker/", "vllm/model_executor/")
 _SCRIPTS_OBJECTS = ("__main__", "scenario", "types", "unittest.mock")
+_LACKS_ITS_OWN = re.compile(r"No module named 'vllm\.(?!_|vllm_flash_attn|third_party)")  # those come from a build
 _NEVER_RAN = ("SyntaxError", "IndentationError", "TabError", "NameError", "UnboundLocalError", "PackageNotFoundError")
 _LOADS_A_MODEL = ("vllm/transformers_utils/", "vllm/tokenizers/", "vllm/model_executor/model_loader/")
 _CLIENTS = ("requests", "urllib3", "httpx", "httpcore", "aiohttp")
@@ -121,7 +122,8 @@ def is_a_refusal(failure: Failure, question: Question) -> bool:
 
 
 def could_not_get(failure: Failure, _: Question) -> bool:
-    if failure.owner != "vllm":
+    """A module of vLLM's own, such as one that a patch forgot, is not something that it fetches."""
+    if failure.owner != "vllm" or _LACKS_ITS_OWN.match(failure.message):
         return False
     is_network = _library_of(failure) in _CLIENTS or (failure.frames[-1].owner == "library" and lost_contact(failure))
     lacks_a_name = failure.type == "ImportError" and not _is_vllms(failure.lacking_in)
