@@ -4,6 +4,7 @@ import difflib
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -84,3 +85,8 @@ def chromium():
     found = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     assert found, "This test needs Chromium on PATH."
     return found
+
+
+def hear_ctrl_c():
+    """For a child: tests that a shell started in the background ignore SIGINT, and it would inherit that."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)

@@ -11,7 +11,7 @@ import subprocess
 import psutil
 import pytest
 
-from tests.support import CALLS_VLLM, COMMAND, alive, build_of, eventually, result_in, workbook
+from tests.support import CALLS_VLLM, COMMAND, alive, build_of, eventually, hear_ctrl_c, result_in, workbook
 from vllm_workbook.builds.install import build_folder
 
 pytestmark = pytest.mark.build
@@ -32,8 +32,7 @@ time.sleep(300)
 def start(folder, script, *options):
     build_of("0.30.0")
     (folder / "script.py").write_text(CALLS_VLLM + script)
-    interruptible = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
-    return subprocess.Popen([*COMMAND, *CHECK, *options], cwd=folder, start_new_session=True, preexec_fn=interruptible)
+    return subprocess.Popen([*COMMAND, *CHECK, *options], cwd=folder, start_new_session=True, preexec_fn=hear_ctrl_c)
 
 
 @pytest.mark.parametrize(("fault", "status"), [("Ctrl-C", 130), ("SIGKILL", -9), ("dead kernel", 125)])

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.support import COMMAND, build_of, edit, eventually, result_in, workbook
+from tests.support import COMMAND, build_of, edit, eventually, hear_ctrl_c, result_in, workbook
 
 POOL = "v1/core/block_pool.py"
 RELEASE = "            block.ref_cnt -= 1\n            if block.ref_cnt == 0:\n"
@@ -116,7 +116,8 @@ def test_a_harmless_patch_exits_0_and_stocks_faults_are_only_counted(tmp_path):
 @pytest.mark.build
 @pytest.mark.full
 def test_ctrl_c_keeps_what_was_found(tmp_path):
-    with subprocess.Popen([*COMMAND, "hunt", "--vllm", "0.36.0", "--seconds", "600"], cwd=tmp_path) as hunt:
+    command = [*COMMAND, "hunt", "--vllm", "0.36.0", "--seconds", "600"]
+    with subprocess.Popen(command, cwd=tmp_path, preexec_fn=hear_ctrl_c) as hunt:
         eventually(lambda: (tmp_path / "out/hunt.json").exists() and hunted(tmp_path)["workloads"], 600)
         hunt.send_signal(signal.SIGINT)
     kept = hunted(tmp_path)

@@ -10,7 +10,7 @@ import threading
 import psutil
 import pytest
 
-from tests.support import CALLS_VLLM, COMMAND, alive, build_of, edit, eventually, result_in, workbook
+from tests.support import CALLS_VLLM, COMMAND, alive, build_of, edit, eventually, hear_ctrl_c, result_in, workbook
 from vllm_workbook.results.result import Result
 
 pytestmark = pytest.mark.build
@@ -28,7 +28,7 @@ class Watch:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+            preexec_fn=hear_ctrl_c,
         )
         threading.Thread(target=self._listen, daemon=True).start()
 
