@@ -37,6 +37,8 @@ WITHOUT_TRIGGER = {
     "lora-stale-kv": OWN_PATHS,
     "pool-partial-hit-stall": {'request("long", 255,': 'request("long", 224,'},
     "async-self-preemption": {"5 * block + 20": "4 * block"},
+    "unused-stop-string": {'["Observation:"]': '["#"]'},
+    "offload-window-deadlock": {"in range(20)]\nfirst": "in range(4)]\nfirst"},
 }
 
 

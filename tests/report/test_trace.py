@@ -81,6 +81,7 @@ def test_the_pool_opens_at_the_broken_step_and_escapes_names(trace):
     still = plots.pool(frame).picture(plots.pool(frame).start)
     assert still.text.startswith("The block pool at step 1") and "a&lt;b&gt;" in still.html and "a<b>" not in still.html
     assert plots.timeline(frame).title.startswith("At step 1")
+    assert (plots.pool(frame, step=-1).start, plots.pool(frame, step=-2).start) == (1, 0)
 
 
 def test_bad_input_is_named(trace, tmp_path):

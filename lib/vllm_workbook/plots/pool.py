@@ -62,13 +62,15 @@ def pool(trace: Any, step: int | None = None) -> Pool | Card:
 
     Args:
         trace: An arm that ran with `trace=True`, or its trace.
-        step: Where to open. By default, the first step that breaks an invariant, or else the fullest.
+        step: Where to open; -1 is the last. By default, the first step that breaks an invariant, or else the fullest.
     """
     if not (rows := rows_in(trace)):
         return no_steps()
     steps, violations = {each[0]["step"]: each for each in by_step(rows)}, find_violations(rows)
     if step is None:
         step = violations[0].step if violations else min(steps, key=lambda number: steps[number][0]["free_blocks"])
+    if -len(steps) <= step < 0:
+        step = list(steps)[step]
     if step not in steps:
         raise InputError(f"The trace has steps {min(steps)} to {max(steps)}, and no step {step}.")
     return Pool(steps, violations, step, max(max(row["blocks"], default=0) for row in rows))
