@@ -8,6 +8,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 CARD = SimpleNamespace(capability=(8, 6), count=2)
+SERVER_FLAGS = ("enable_auto_tool_choice", "tool_call_parser")  # they never reach the engine
 
 
 def pretend():
@@ -152,7 +153,7 @@ def try_arm(arm):
     type(current_platform).get_device_capability.cache_clear()
     if arm["function"] == "plan_and_allocate":
         return plan_component(*arm["arguments"])
-    return configure_and_plan(arm["arguments"][0])
+    return configure_and_plan({name: value for name, value in arm["arguments"][0].items() if name not in SERVER_FLAGS})
 
 
 def try_arms(arms):
