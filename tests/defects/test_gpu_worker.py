@@ -11,9 +11,10 @@ from vllm_workbook.builds.patches import read_patch
 from vllm_workbook.catalogue.entries import defects
 from vllm_workbook.inside import settings
 from vllm_workbook.inside.events import EngineStart
+from vllm_workbook.judging.arms import judge_arm
 from vllm_workbook.judging.question import Question
-from vllm_workbook.judging.rules import facts_of, findings
 from vllm_workbook.report.arm import Arm
+from vllm_workbook.results.result import ArmRecord
 from vllm_workbook.runner.devices import Device
 from vllm_workbook.runner.job import Job
 from vllm_workbook.runner.run import run
@@ -38,7 +39,7 @@ def test_controls_are_healthy_stock_has_the_symptom_and_the_fix_cures_it(name, t
     stub_driver(tmp_path)
     values = {}
 
-    def finding_of(label, arm, build):
+    def judged(label, arm, build):
         job, log = arm.job, tmp_path / f"{label}{' fixed' if build is fixed else ''}.log"
         arguments = [settings.engine_arguments("cuda", defect.release, job.engines[0]), *job.arguments[1:]]
         env = job.env | {"LD_LIBRARY_PATH": tmp_path, "CUDA_VISIBLE_DEVICES": "0,1", "OMP_NUM_THREADS": 1}
@@ -47,15 +48,17 @@ def test_controls_are_healthy_stock_has_the_symptom_and_the_fix_cures_it(name, t
         values[label] = ran.value
         assert {start.device for start in ran.all(EngineStart)} <= {"cuda"}
         expected = values[arm.expected.label] if isinstance(arm.expected, Arm) else arm.expected
-        return findings(facts_of(ran, log.read_text(), Question(False, arm.symptom, expected, "cuda")))[0]
+        record = ArmRecord(role=arm.role, label=label, outcome="could-not-run", detail="")
+        judge_arm(record, ran, log.read_text(), Question(False, arm.symptom, expected, "cuda"))
+        return record
 
     arms = arms_of(defect, with_appendix=False)
     assert {arm.role for arm in arms.values()} == {"control", "stock"}
     for label, arm in arms.items():
-        on_stock = finding_of(label, arm, stock)
+        on_stock = judged(label, arm, stock)
         if arm.role == "control":
             assert on_stock.cause == "passed", (label, on_stock.detail)
         else:
             assert on_stock.named, (label, on_stock.detail)
-            with_fix = finding_of(label, arm, fixed)
+            with_fix = judged(label, arm, fixed)
             assert with_fix.cause == "passed", (label, with_fix.detail)
