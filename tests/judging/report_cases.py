@@ -72,6 +72,16 @@ KILLS_THE_ENGINE = (
     "    def add_request(self, request: Request) -> None:\n",
     "    def add_request(self, request: Request) -> None:\n        assert request.max_tokens != 3, 'planted'\n",
 )
+BREAKS_A_STREAM = (
+    "entrypoints/openai/chat_completion/serving.py",
+    "        # Send the final done",
+    "        import pydantic\n        pydantic.TypeAdapter(str).validate_python(None)\n        # Send the final done",
+)
+STREAMS = """
+import {0}
+body = {{"messages": [{{"role": "user", "content": "Hello"}}], "max_tokens": 3, "stream": True}}
+assert "[DONE]" in {0}.post("http://localhost:8000/v1/chat/completions", json=body, timeout=60).text
+"""
 SCHEDULER = "v1/core/sched/scheduler.py", "        self.vllm_config = vllm_config\n"
 HALF_A_MODEL = ENGINE.replace("skip_tokenizer_init=True, ", "") % ""
 HUGE = """
@@ -227,6 +237,18 @@ _ALL = [
     served("server that starts", "not-reproduced", "", words="weights"),
     served("engine that dies under a quiet client", "reproduced", curl(), fault=KILLS_THE_ENGINE, words="planted"),
     served("engine that dies in a stream", "reproduced", curl(stream=True), fault=KILLS_THE_ENGINE, words="planted"),
+    *(
+        python(
+            f"stream that breaks off under {client}",
+            "reproduced",
+            STREAMS.format(client),
+            fault=BREAKS_A_STREAM,
+            words="broke off its stream",
+            serve=SERVE,
+            miniature=True,
+        )
+        for client in ("requests", "httpx")
+    ),
     served("request that goes astray", "misdirected", curl("v1/chat") + " | grep choices"),
     served("check of random words", "random-weights", curl() + " | grep Paris", words="--reply"),
     served("server that does not start for its client", "value-refused", curl(), " --max-model-len 99999999"),

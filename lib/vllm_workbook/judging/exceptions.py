@@ -37,6 +37,7 @@ _CALL_DOES_NOT_FIT = re.compile(
 )
 _STATUS_5XX = re.compile(r"^(Error code: |HTTP Error |Server error ')?5\d\d\b")
 _LOST_CONTACT = re.compile("Connect|RemoteDisconnected|URLError|HTTPError|HTTPStatusError|InternalServerError|APIError")
+_BROKE_OFF = ("ChunkedEncodingError", "ClientPayloadError", "IncompleteRead", "ProtocolError", "RemoteProtocolError")
 _AT_WORK = ("vllm/v1/core/sched/", "vllm/v1/worker/", "vllm/model_executor/")
 _SCRIPTS_OBJECTS = ("__main__", "scenario", "types", "unittest.mock")
 _LACKS_ITS_OWN = re.compile(r"No module named 'vllm\.(?!_|vllm_flash_attn|third_party)")  # those come from a build
@@ -53,8 +54,13 @@ def told_by(failure: Failure) -> str:
     return "\n".join([f"{failure.type}: {failure.message}", *failure.causes])
 
 
+def broke_off(failure: Failure) -> bool:
+    """What the HTTP clients raise when a response ends before its body does."""
+    return failure.type in _BROKE_OFF
+
+
 def lost_contact(failure: Failure) -> bool:
-    return bool(_LOST_CONTACT.search(failure.type))
+    return broke_off(failure) or bool(_LOST_CONTACT.search(failure.type))
 
 
 def is_an_assertion(failure: Failure) -> bool:

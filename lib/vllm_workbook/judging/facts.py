@@ -10,7 +10,7 @@ from ..results.failures import Failure
 from ..results.output import tidy, unlogged
 from ..results.run import Run, Sighting
 from .causes import Kind
-from .exceptions import lost_contact
+from .exceptions import broke_off, lost_contact
 from .expectations import Raises, Stalls, WrongAnswer, mismatches
 from .path import Path
 from .question import TIMEOUT, Question
@@ -106,6 +106,8 @@ class Facts:
             elsewhere += [
                 each for each in others if each.fate in ("lost", "logged", "printed") and each.failure.vllm_frame
             ]
+        if first and broke_off(first.failure) and isinstance(self.server_trouble, Exchanged):
+            first = None  # the client only saw the server fail
         return next(iter(elsewhere), first)
 
     @property
@@ -188,4 +190,6 @@ class Facts:
 def told(exchange: Exchanged) -> str:
     found = re.findall(r'"(?:message|detail)": ?"((?:[^"\\]|\\.)*)', exchange.response)
     said = found[-1] if found else exchange.response[-200:]
-    return f"{exchange.method} {exchange.path} answered {exchange.status}: {' '.join(said.split())[:300]}"
+    was_cut = not found and exchange.status >= 500 and exchange.response.startswith(("data:", "event:"))
+    how = "broke off its stream after" if was_cut else f"answered {exchange.status}"  # the client was sent a 200
+    return f"{exchange.method} {exchange.path} {how}: {' '.join(said.split())[:300]}"
