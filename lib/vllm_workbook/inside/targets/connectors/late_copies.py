@@ -42,6 +42,9 @@ class Queues:
             while queue and (queue[0][0] <= self._step or any(job in awaited for _, job, _ in queue)):
                 queue.popleft()[2]()
 
+    def start_all(self) -> None:
+        self.start({job for queue in self._waiting.values() for _, job, _ in queue})
+
 
 class LateWorker:
     """Around OffloadingConnector's worker."""
@@ -90,6 +93,11 @@ class LateBackend:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._backend, name)
+
+    def shutdown(self) -> None:
+        """vLLM stops the thread and then waits for each copy, so none may still be held back."""
+        self._queues.start_all()
+        self._backend.shutdown()
 
     def launch_copy(self, *blocks: Any, is_store: bool, event_idx: int, events_list: list[Any], **options: Any) -> None:
         ended, job = list[Any](), (is_store, event_idx)
